@@ -1,0 +1,1 @@
+"""Starting Ray so that it listens and talks only where it should."""

@@ -1,0 +1,77 @@
+"""Messages and progress on standard error: a live bar in a terminal, and plain lines in a job's log."""
+
+import re
+import sys
+import time
+from types import TracebackType
+from typing import Self
+
+import rich.console
+import rich.progress
+
+SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def say(message: str = "") -> None:
+    print(redact(message), file=sys.stderr, flush=True)
+
+
+def redact(text: str) -> str:
+    """Remove the credentials from every URI in `text`."""
+    text = re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:(?!\d+/)\S*@", "***@", text)
+    return re.sub(r"(?i)([?&;][\w-]*(?:password|pwd|token|secret|key|signature)=)[^\s&;]+", r"\1***", text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    """Counts finished work and estimates the time left from this run's own pace."""
+
+    def __init__(self, title: str, total: int, done: float = 0) -> None:
+        self._title, self._total, self._done, self._done_at_start = title, total, done, done
+        self._note, self._shown = "", int(done)
+        self._started = self._logged = time.monotonic()
+        self._bar = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.BarColumn(bar_width=20),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            console=rich.console.Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task(self._line(), total=total, completed=done)
+        self._live = sys.stderr.isatty()
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        if self._live:
+            self._bar.stop()
+        if kind is None and self._total:
+            say(f"{self._line()} in {duration(time.monotonic() - self._started)}")
+
+    def advance(self, amount: int = 1) -> None:
+        self.update(self._done + amount)
+
+    def update(self, done: float, note: str = "", shown: int | None = None) -> None:
+        """`done` may count work in part, for the estimate, while `shown` counts only what is finished."""
+        self._done, self._note, self._shown = done, note, int(done) if shown is None else shown
+        self._bar.update(self._task, completed=done, description=self._line())
+        if not self._live and done < self._total and time.monotonic() - self._logged > SECONDS_BETWEEN_LOG_LINES:
+            self._logged = time.monotonic()
+            say(self._line())
+
+    def _line(self) -> str:
+        line = f"{self._title}: {self._shown:,}/{self._total:,}{self._note}"
+        if self._done_at_start < self._done < self._total:
+            pace = (time.monotonic() - self._started) / (self._done - self._done_at_start)
+            line += f", about {duration(pace * (self._total - self._done))} left"
+        return line

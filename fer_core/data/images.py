@@ -1,0 +1,47 @@
+"""Decoding an image to what a viewer shows."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps
+
+MAX_PIXELS = 150_000_000
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
+
+Photo = bytes | np.ndarray  # a file's content, or 8-bit grey or RGB pixels
+
+# MAX_PIXELS takes the place of Pillow's lower warning threshold.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+
+class UnreadableImage(Exception):
+    """The message is the cause alone, without the file's name."""
+
+
+def decode(photo: Photo) -> np.ndarray:
+    """Upright 8-bit RGB pixels, with anything transparent shown on white."""
+    if isinstance(photo, np.ndarray):
+        return photo if photo.ndim == 3 else np.repeat(photo[..., None], 3, axis=2)
+    too_large = UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
+    try:
+        image = Image.open(io.BytesIO(photo), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large
+        return np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise UnreadableImage("not an image in a known format" if photo else "the file is empty") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UnreadableImage(f"damaged ({error})") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image, np.float32)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

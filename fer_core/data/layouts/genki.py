@@ -1,0 +1,38 @@
+"""GENKI-4K: line N of the labels describes image N, with a smile flag and yaw, pitch and roll in radians."""
+
+import math
+from pathlib import Path
+
+from fer_core.data.record import Record, pose_columns
+from fer_core.data.tree import Tree, lines_of
+from fer_core.errors import UserError
+
+NAME = "GENKI-4K"
+
+
+def read(tree: Tree) -> list[Record]:
+    if lists := tree.named(r"GENKI-4K_Images\.txt"):
+        labels = lists[0].with_name("GENKI-4K_Labels.txt")
+        names = [Path(words[0]).name for _, words in lines_of(lists[0])]
+    elif (found := tree.named(r"labels\.txt")) and tree.mostly_named(r"file\d{4}\."):
+        labels = found[0]
+        last = max(int(match[1]) for _, match in tree.mostly_named(r"file(\d{4})\."))
+        names = [f"file{number:04}.jpg" for number in range(1, max(last, len(lines_of(labels))) + 1)]
+    else:
+        return []
+    lines = lines_of(labels)
+    if len(lines) != len(names):
+        raise UserError(f"{labels} has {len(lines):,} lines for {len(names):,} images, so they can't be paired.")
+    paths = {path.stem: path for path in tree.images}
+    return [
+        _record(paths.get(Path(name).stem, labels.parent / "files" / name), words, f"{labels}, line {number}")
+        for name, (number, words) in zip(names, lines, strict=True)
+    ]
+
+
+def _record(path: Path, words: list[str], where: str) -> Record:
+    try:
+        label = {"1": "smile", "0": "non-smile"}[words[0]]
+        return Record(str(path), label, columns=pose_columns(math.degrees(float(words[1]))) if words[1:] else {})
+    except (KeyError, ValueError):
+        raise UserError(f"{where}: expected 0 or 1, then three angles, but found {' '.join(words)!r}.") from None

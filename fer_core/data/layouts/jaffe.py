@@ -1,0 +1,11 @@
+"""JAFFE: files named SUBJECT.EXPRESSIONtake.SERIAL, such as KA.AN1.39.tiff."""
+
+from fer_core.data.record import Record
+from fer_core.data.tree import Tree
+
+NAME = "JAFFE"
+PATTERN = r"([A-Z]{2})[.-](AN|DI|FE|HA|NE|SA|SU)\d\.\d+"
+
+
+def read(tree: Tree) -> list[Record]:
+    return [Record(str(path), match[2], subject=match[1].upper()) for path, match in tree.mostly_named(PATTERN)]

@@ -1,0 +1,157 @@
+"""Test sets and validation folds that keep groups together, and depend on content rather than file order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fer_core.data.dataset import Dataset, SplitBy
+from fer_core.data.duplicates import copy_groups
+from fer_core.errors import UserError
+from fer_core.store.keys import seed_for
+
+TEST_SHARE = 0.2
+VALIDATION_SHARE = 0.2
+SOURCE_VALIDATION_SHARE = 0.1
+
+Rows = np.ndarray  # sorted row numbers of one data set
+Fold = tuple[Rows, Rows]  # training rows, validation rows
+
+
+@dataclass(frozen=True)
+class Protocol:
+    folds: int = 3
+    outer_folds: int = 1
+    seed: int = 0
+    limit: int | None = None
+    train_limit: int | None = None
+    split_by: SplitBy = "subject"
+
+
+@dataclass(frozen=True, eq=False)
+class OuterSplit:
+    test: Rows
+    pool: Rows  # what the search and the final retraining may see
+    folds: list[Fold]
+    left_out: int = 0  # training rows that share a group with a declared test split
+
+
+def outer_splits(dataset: Dataset, protocol: Protocol) -> list[OuterSplit]:
+    groups, seed = dataset.groups(protocol.split_by), protocol.seed
+    roles = np.array([record.split for record in dataset.records], str)
+    rows = draw(np.arange(len(dataset)), np.char.add(roles, dataset.labels), protocol.limit, seed_for(seed, "limit"))
+    is_declared = bool((roles == "test").any())
+    if is_declared and protocol.outer_folds > 1:
+        raise UserError(f"{dataset.name} declares its own test split, so --outer-folds can't be used with it.")
+    if is_declared:
+        tests = [rows[roles[rows] == "test"]]
+    else:
+        tests = _held_out(dataset, groups, rows, protocol.outer_folds, TEST_SHARE, seed_for(seed, "test"), "--outer-folds")
+    splits = []
+    for number, test in enumerate(tests):
+        rest = np.setdiff1d(rows, test)
+        clean = rest[~np.isin(groups[rest], groups[test])]
+        if not len(test) or not len(clean):
+            raise UserError(
+                f"{dataset.name} has no {'training' if len(test) else 'test'} images left. Training images that share a "
+                "subject, sequence or photo with the declared test split are left out; see --split-by."
+            )
+        pool = draw(clean, dataset.labels[clean], protocol.train_limit, seed_for(seed, "train limit", number))
+        is_validation = roles[pool] == "validation"
+        if protocol.folds == 1 and protocol.train_limit is None and is_validation.any():
+            held = [pool[is_validation]]
+        else:
+            fold_seed = seed_for(seed, "folds", number)
+            held = _held_out(dataset, groups, pool, protocol.folds, VALIDATION_SHARE, fold_seed, "--folds")
+        folds = [(pool[~np.isin(groups[pool], groups[validation])], validation) for validation in held]
+        _require_classes(dataset, pool, folds)
+        splits.append(OuterSplit(test, pool, folds, len(rest) - len(clean)))
+    return splits
+
+
+def source_split(source: Dataset, seed: int, split_by: SplitBy) -> Fold:
+    rows = np.arange(len(source))
+    groups = source.groups(split_by)
+    (held,) = _held_out(source, groups, rows, 1, SOURCE_VALIDATION_SHARE, seed_for(seed, "source"), "")
+    return np.setdiff1d(rows, held), held
+
+
+def apart_from(source: Dataset, target: Dataset, same_people: bool) -> Rows:
+    """The source's rows that copy no target image and, if both sets name the same people, show none of its subjects."""
+    copies = copy_groups(source.scans + target.scans)
+    shared = np.isin(copies[: len(source)], copies[len(source) :])
+    if same_people:
+        people = {subject.casefold() for subject in target.subjects()}
+        shared |= np.array([record.subject.casefold() in people for record in source.records])
+    return np.flatnonzero(~shared)
+
+
+def draw(rows: Rows, strata: np.ndarray, count: int | None, seed: int) -> Rows:
+    """A seeded draw of `count` rows in which each stratum keeps its share."""
+    if count is None or count >= len(rows):
+        return rows
+    random = np.random.default_rng(seed)
+    position = np.empty(len(rows))
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        position[members] = (random.permutation(len(members)) + 0.5) / len(members)
+    return np.sort(rows[np.argsort(position, kind="stable")[:count]])
+
+
+def deal(labels: Sequence[str], groups: Sequence[int], shares: Sequence[float], seed: int) -> np.ndarray:
+    """Each row's part. Whole groups go, roughly largest first, to the part that is shortest of their classes."""
+    random = np.random.default_rng(seed)
+    members: dict[int, Counter[str]] = defaultdict(Counter)
+    for label, group in zip(labels, groups, strict=True):
+        members[group][label] += 1
+    totals = Counter(labels)
+    held: list[Counter[str]] = [Counter() for _ in shares]
+    sizes = [0] * len(shares)
+    parts = random.permutation(len(shares)).tolist()
+    priority = {group: -counts.total() * random.uniform(0.5, 1.5) for group, counts in members.items()}
+    part_of = {}
+    for dealt, group in enumerate(sorted(members, key=priority.__getitem__)):
+        counts = members[group]
+        empty = [part for part in parts if not sizes[part]]
+        *_, part = min(
+            (
+                sum(n * (held[part][label] + n / 2) / totals[label] for label, n in counts.items()) / shares[part],
+                sizes[part] / shares[part],
+                parts.index(part),
+                part,
+            )
+            for part in (empty if len(members) - dealt <= len(empty) else parts)
+        )
+        held[part].update(counts)
+        sizes[part] += counts.total()
+        part_of[group] = part
+    return np.array([part_of[group] for group in groups])
+
+
+def _held_out(
+    dataset: Dataset, groups: np.ndarray, rows: Rows, count: int, share: float, seed: int, option: str
+) -> list[Rows]:
+    """`count` parts that cover `rows`, or for a count of 1, one part that holds `share` of them."""
+    shares = [share, 1 - share] if count == 1 else [1 / count] * count
+    available = len(np.unique(groups[rows]))
+    if available < len(shares):
+        unit = "subjects or other groups" if dataset.subjects() else "distinct images"
+        raise UserError(
+            f"{dataset.name} has too few {unit} to split: {available} where {len(shares)} are needed. "
+            f"{f'Lower {option}, or use' if count > 1 else 'Use'} more data."
+        )
+    parts = deal(dataset.labels[rows].tolist(), groups[rows].tolist(), shares, seed)
+    return [rows[parts == part] for part in range(count)]
+
+
+def _require_classes(dataset: Dataset, pool: Rows, folds: list[Fold]) -> None:
+    classes = set(dataset.labels[pool].tolist())
+    if len(classes) < 2:
+        raise UserError(f"The training images of {dataset.name} have one class, {min(classes)!r}. Two are needed.")
+    for train, _ in folds:
+        if missing := classes - set(dataset.labels[train].tolist()):
+            raise UserError(
+                f"{dataset.name} has too few examples or subjects of {min(missing)!r}: a fold would train without it. "
+                "Leave the class out with --classes, or use more data."
+            )

@@ -1,0 +1,1 @@
+"""Testing a trained model: predictions, corruptions, scores and intervals."""

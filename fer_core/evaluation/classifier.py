@@ -1,0 +1,59 @@
+"""From 256 px crops to class probabilities. The final test and the saved model both run this code."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+
+from fer_core.data.images import Photo, decode
+from fer_core.evaluation.corruptions import Corruption, corrupted
+from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.faces.crop import Face, crop_face, resize_crop
+from fer_core.models.architectures import build_blocks
+from fer_core.models.catalog import stored_side
+from fer_core.models.network import Head, Normalise, as_tensors, run_frozen
+from fer_core.store.base import Arrays
+
+BATCH = 64
+
+
+class Classifier:
+    """Runs in fp32 whatever the sweep trained in, so that any machine gives the answers that were scored."""
+
+    def __init__(self, spec: ModelSpec, weights: Arrays, device: torch.device | str = "cpu") -> None:
+        self.spec, self._device = spec, device
+        state = as_tensors({name: value for name, value in weights.items() if not name.startswith(DETECTOR)})
+        head_state = {name: state.pop(f"head.{name}") for name in ("weight", "bias")}
+        head = Head(head_state["weight"], len(spec.classes), spec.pooling)
+        head.load_state_dict(head_state)
+        self._network = build_blocks(spec.backbone, state)
+        self._network.add_module("head", head)
+        self._network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._normalise = Normalise(spec.backbone).to(device)
+
+    def probabilities(self, crops: Iterable[np.ndarray]) -> np.ndarray:
+        pixels = [self._window(crop) for crop in crops]
+        batches = [np.stack(pixels[start : start + BATCH]) for start in range(0, len(pixels), BATCH)]
+        logits = [self._logits(torch.from_numpy(batch).to(self._device)) for batch in batches]
+        return torch.cat(logits).softmax(1).cpu().numpy() if logits else np.zeros((0, len(self.spec.classes)))
+
+    def block_outputs(self, crop: np.ndarray) -> dict[str, np.ndarray]:
+        x = self._normalise(torch.from_numpy(self._window(crop)[None].copy()).to(self._device))
+        outputs = run_frozen(self._network.named_children(), x, "fp32", self.spec.backbone.blocks)
+        return {name: outputs[name][0].cpu().numpy() for name in self.spec.backbone.blocks}
+
+    def test(self, photos: Sequence[tuple[Photo, Face, int]], corruptions: Sequence[Corruption]) -> np.ndarray:
+        """Probabilities as photos x corruptions x classes, or with no corruptions, as photos x 1 x classes."""
+        crops = ((crop_face(decode(photo), face, self.spec.framing), seed) for photo, face, seed in photos)
+        versions = (v for crop, seed in crops for v in (corrupted(crop, corruptions, seed) if corruptions else [crop]))
+        return self.probabilities(versions).reshape(len(photos), -1, len(self.spec.classes))
+
+    def _window(self, crop: np.ndarray) -> np.ndarray:
+        size = self.spec.size
+        start = (stored_side(size) - size) // 2
+        return resize_crop(crop, stored_side(size))[start : start + size, start : start + size]
+
+    def _logits(self, pixels: torch.Tensor) -> torch.Tensor:
+        versions = [pixels, pixels.flip(2)] if self.spec.flip_average else [pixels]
+        blocks = list(self._network.named_children())
+        return torch.stack([run_frozen(blocks, self._normalise(x), "fp32", ["head"])["head"] for x in versions]).mean(0)

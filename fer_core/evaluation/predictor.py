@@ -1,0 +1,53 @@
+"""A saved model at work on raw photos."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fer_core.data.images import Photo, decode
+from fer_core.data.record import Box
+from fer_core.data.scan import read_file
+from fer_core.evaluation.classifier import Classifier
+from fer_core.evaluation.model_files import DETECTOR, read_model
+from fer_core.faces.crop import Face, crop_face, is_face_crop
+from fer_core.faces.detector import Detector
+from fer_core.models.network import as_tensors
+
+
+@dataclass(frozen=True)
+class Prediction:
+    face: int  # 0 is the dominant face
+    label: str
+    probability: float
+    probabilities: dict[str, float]
+    box: Box  # left, top, right, bottom, in pixels of the upright photo
+
+
+class Predictor:
+    def __init__(self, folder: Path) -> None:
+        self.spec, weights = read_model(folder)
+        self.classifier = Classifier(self.spec, weights)
+        detector = {name.removeprefix(DETECTOR): value for name, value in weights.items() if name.startswith(DETECTOR)}
+        self._detector = Detector(as_tensors(detector))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.spec.classes
+
+    def predict(self, photo: Photo | str | os.PathLike[str]) -> list[Prediction]:
+        """One prediction for each face in a file, a file's bytes, or an 8-bit RGB array. No face gives an empty list."""
+        image = decode(photo if isinstance(photo, bytes | np.ndarray) else read_file(str(Path(photo).expanduser())))
+        faces = self.faces(image)
+        rows = self.classifier.probabilities(crop_face(image, face, self.spec.framing) for face in faces).tolist()
+        return [
+            Prediction(number, self.classes[row.index(max(row))], max(row), dict(zip(self.classes, row, strict=True)), face.box)
+            for number, (face, row) in enumerate(zip(faces, rows, strict=True))
+        ]
+
+    def faces(self, image: np.ndarray) -> list[Face]:
+        height, width = image.shape[:2]
+        if is_face_crop(width, height, self.spec.cropped_up_to):
+            return [Face("cropped", (0, 0, width, height))]
+        return self._detector.every_face(image)

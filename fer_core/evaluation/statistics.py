@@ -1,0 +1,82 @@
+"""Scores and 95% intervals. Images of one subject aren't independent, so whole groups are resampled."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+RESAMPLES = 2000
+CALIBRATION_BINS = 10
+_Z = float(ndtri(0.975))
+
+
+def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """Wilson's interval, at the number of independent images that the groups are worth."""
+    count, share, group_count = len(correct), float(correct.mean()), len(np.unique(groups))
+    if group_count < 2:
+        return 0.0, 1.0
+    z, worth = _Z, float(count)
+    if group_count < count:
+        variance = _resampled_variance(correct, groups)
+        z = float(stdtrit(group_count - 1, 0.975))
+        worth = min(count, share * (1 - share) / variance) if variance > 0 else count if 0 < share < 1 else group_count
+    centre = (share + z**2 / (2 * worth)) / (1 + z**2 / worth)
+    half = z * math.sqrt(share * (1 - share) / worth + z**2 / (4 * worth**2)) / (1 + z**2 / worth)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+    """For the first model's accuracy minus the second's, on the same images.
+
+    The variance is never below Agresti and Min's, which stays honest when the two models seldom disagree.
+    """
+    differences = first.astype(float) - second
+    count, group_count = len(differences), len(np.unique(groups))
+    if group_count < 2:
+        return -1.0, 1.0
+    floor = (np.abs(differences).sum() + 1 - differences.sum() ** 2 / (count + 2)) / (count + 2) ** 2
+    half = float(stdtrit(group_count - 1, 0.975)) * math.sqrt(max(floor, _resampled_variance(differences, groups)))
+    return max(-1.0, float(differences.mean()) - half), min(1.0, float(differences.mean()) + half)
+
+
+def class_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
+    classes, numbers = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (numbers[: len(labels)], numbers[len(labels) :]), 1)
+    right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    return {
+        "balanced_accuracy": float((right[actual > 0] / actual[actual > 0]).mean()),
+        "majority_class_accuracy": float(actual.max() / len(labels)),
+        "confusion": confusion.tolist(),
+        "per_class": {
+            str(name): {
+                "images": int(actual[number]),
+                "recall": float(right[number] / actual[number]) if actual[number] else None,
+                "precision": float(right[number] / predicted[number]) if predicted[number] else None,
+                "f1": float(2 * right[number] / (actual[number] + predicted[number])),
+            }
+            for number, name in enumerate(classes)
+        },
+    }
+
+
+def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+    """Accuracy against confidence in equal-width bins, and the expected calibration error."""
+    numbers = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    members = [numbers == number for number in np.unique(numbers)]
+    bins = [
+        {"images": int(rows.sum()), "confidence": float(confidence[rows].mean()), "accuracy": float(correct[rows].mean())}
+        for rows in members
+    ]
+    error = sum(row["images"] * abs(row["confidence"] - row["accuracy"]) for row in bins) / len(correct)
+    return {"error": error, "bins": bins}
+
+
+def _resampled_variance(values: np.ndarray, groups: np.ndarray) -> float:
+    """The bootstrap variance of the mean. Groups with equal totals and sizes are drawn as one kind, for speed."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    totals = np.stack([np.bincount(numbers, values), np.bincount(numbers)], 1)
+    kinds, counts = np.unique(totals, axis=0, return_counts=True)
+    sums = np.random.default_rng(0).multinomial(len(totals), counts / len(totals), RESAMPLES) @ kinds
+    return float((sums[:, 0] / sums[:, 1]).var() * len(totals) / (len(totals) - 1))

@@ -1,0 +1,82 @@
+"""Face preparation for a whole data set, in shards that any machine can work on."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fer_core.console import Progress
+from fer_core.data.dataset import Dataset
+from fer_core.data.images import Photo, decode
+from fer_core.data.record import Box
+from fer_core.faces.crop import Face, Framing, crop_face, is_face_crop, resize_crop
+from fer_core.store import memo
+from fer_core.store.base import Arrays
+from fer_core.store.keys import faces_version
+
+if TYPE_CHECKING:
+    from fer_core.faces.detector import Detector
+
+SHARD_IMAGES = 128
+SHARD_BYTES = 64_000_000
+
+# Calls a function on each tuple of arguments, here or on a cluster, and yields (position, result) in any order.
+Mapper = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[tuple[int, Any]]]
+
+
+def shards_of(dataset: Dataset, rows: Iterable[int], most: int = SHARD_IMAGES) -> list[list[int]]:
+    shards: list[list[int]] = []
+    size = 0
+    for row in rows:
+        if not shards or len(shards[-1]) == most or size > SHARD_BYTES:
+            shards.append([])
+            size = 0
+        shards[-1].append(int(row))
+        size += dataset.scans[row].file_bytes
+    return shards
+
+
+def locate_faces(dataset: Dataset, rows: Iterable[int], mapper: Mapper) -> dict[int, Face]:
+    """A face for every row. Only images that no earlier run has seen go to the detector."""
+    faces, keys = {}, {}
+    for row in map(int, rows):
+        scan, record = dataset.scans[row], dataset.records[row]
+        if record.cropped or (record.box is None and is_face_crop(scan.width, scan.height)):
+            faces[row] = Face("cropped", (0, 0, scan.width, scan.height))
+        else:
+            keys[row] = f"face-{faces_version()}-{scan.digest.hex()}-{record.box}"
+    known = memo.recall(keys.values())
+    faces |= {row: Face.from_plain(json.loads(known[key])) for row, key in keys.items() if key in known}
+    shards = shards_of(dataset, [row for row in keys if row not in faces], SHARD_IMAGES // 4)
+    work = (([(dataset.records[row].photo(), dataset.records[row].box) for row in shard],) for shard in shards)
+    with Progress(f"Finding faces in {dataset.name}", sum(map(len, shards))) as progress:
+        for position, found in mapper(detect_shard, work):
+            faces.update(zip(shards[position], found, strict=True))
+            memo.remember({keys[row]: json.dumps(asdict(faces[row])).encode() for row in shards[position]})
+            progress.advance(len(found))
+    return faces
+
+
+def detect_shard(photos: Sequence[tuple[Photo, Box | None]]) -> list[Face]:
+    return [_detector().dominant(decode(photo), box) for photo, box in photos]
+
+
+def crop_shard(photos: Sequence[tuple[Photo, Face]], framing: Framing, side: int) -> Arrays:
+    """The crops at a backbone's size, as images x side x side x channels. A grey shard keeps one channel."""
+    pixels = np.stack([resize_crop(crop_face(decode(photo), face, framing), side) for photo, face in photos])
+    is_grey = all(np.array_equal(pixels[..., 0], pixels[..., channel]) for channel in (1, 2))
+    return {"rows": np.ascontiguousarray(pixels[..., :1]) if is_grey else pixels}
+
+
+def map_here(function: Callable[..., Any], work: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    return enumerate(function(*arguments) for arguments in work)
+
+
+@cache
+def _detector() -> "Detector":
+    from fer_core.faces.detector import Detector  # brings in PyTorch
+
+    return Detector()

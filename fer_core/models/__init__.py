@@ -1,0 +1,1 @@
+"""Pretrained networks, each seen as an ordered list of named blocks."""

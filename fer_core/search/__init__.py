@@ -1,0 +1,1 @@
+"""The search: spaces, the ledger, and trials on Ray Tune."""

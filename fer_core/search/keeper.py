@@ -1,0 +1,133 @@
+"""The store across a cluster. One actor on the driver's node grants claims and keeps results; arrays travel through
+Ray's object store, so workers need no shared file system."""
+
+import threading
+import time
+import uuid
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from fer_core.store.base import Arrays
+from fer_core.store.disk import DiskCache, size_of
+from fer_core.store.keys import kind_of
+
+HEARTBEAT_SECONDS, LEASE_SECONDS = 2, 15
+
+
+class Keeper:
+    def __init__(self, disk: DiskCache | None, memory_bytes: int) -> None:
+        self._disk, self._memory_bytes = disk, memory_bytes
+        self._pinned: dict[str, ray.ObjectRef] = {}  # what the sweep can't go on without
+        self._recent: OrderedDict[str, tuple[ray.ObjectRef, int]] = OrderedDict()
+        self._recent_bytes = 0
+        self._claims: dict[str, tuple[str, float]] = {}  # the holder, and when it was last heard from
+        self._counters: dict[str, Counter[str]] = defaultdict(Counter)
+        self._computed: set[str] = set()
+
+    def pin(self, keys: Sequence[str]) -> list[str]:
+        """Hold the cached ones of `keys` for the rest of the sweep, and return the others."""
+        for key in keys:
+            if key not in self._pinned and self._disk and (arrays := self._disk.get(key)) is not None:
+                self._pinned[key] = ray.put(arrays)
+                self._counters[kind_of(key)]["reused"] += 1
+        return [key for key in keys if key not in self._pinned]
+
+    def pinned(self, keys: Sequence[str]) -> list[ray.ObjectRef]:
+        return [self._pinned[key] for key in keys]
+
+    def claim(self, key: str, holder: str) -> list[ray.ObjectRef] | Literal["yours", "wait"]:
+        if key not in self._recent and self._disk and (arrays := self._disk.get(key)) is not None:
+            self._remember(key, arrays)
+        if key in self._recent:
+            self._recent.move_to_end(key)
+            self._counters[kind_of(key)]["reused"] += 1
+            return [self._recent[key][0]]
+        if key in self._claims and time.monotonic() - self._claims[key][1] < LEASE_SECONDS:
+            return "wait"
+        self._claims[key] = holder, time.monotonic()
+        return "yours"
+
+    def renew(self, key: str, holder: str) -> None:
+        if key in self._claims and self._claims[key][0] == holder:
+            self._claims[key] = holder, time.monotonic()
+
+    def release(self, key: str, holder: str) -> None:
+        if key in self._claims and self._claims[key][0] == holder:
+            del self._claims[key]
+
+    def put(self, key: str, arrays: Arrays, seconds: float, pin: bool = False) -> None:
+        counter = self._counters[kind_of(key)]
+        counter.update(computed=1, repeated=key in self._computed, milliseconds=round(1000 * seconds))
+        self._computed.add(key)
+        if pin:
+            self._pinned[key] = ray.put(arrays)
+        elif key not in self._recent:
+            self._remember(key, arrays)
+        if self._disk:
+            self._disk.put(key, arrays)
+
+    def counters(self) -> dict[str, dict[str, int]]:
+        names = ("computed", "repeated", "reused", "milliseconds")
+        return {kind: {name: int(counter[name]) for name in names} for kind, counter in self._counters.items()}
+
+    def _remember(self, key: str, arrays: Arrays) -> None:
+        self._recent[key] = ray.put(arrays), size_of(arrays)
+        self._recent_bytes += size_of(arrays)
+        while len(self._recent) > 1 and self._recent_bytes > self._memory_bytes:
+            self._recent_bytes -= self._recent.popitem(last=False)[1][1]
+
+
+class ClusterStore:
+    """A worker's way to the keeper. With `share` off, each caller computes its own steps."""
+
+    def __init__(self, keeper: Any, share: bool) -> None:
+        self.keeper, self._share = keeper, share
+        self._nested_seconds = 0.0
+
+    @classmethod
+    def start(cls, disk: DiskCache | None, memory_bytes: int) -> "ClusterStore":
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor: Any = ray.remote(num_cpus=0, scheduling_strategy=here)(Keeper)
+        return cls(actor.remote(disk, memory_bytes), share=disk is not None)
+
+    def fetch(self, keys: Sequence[str]) -> list[Arrays]:
+        return ray.get(ray.get(self.keeper.pinned.remote(keys)))
+
+    def missing(self, keys: Sequence[str]) -> set[str]:
+        """Those of `keys` that must be computed and given to `provide` before they can be fetched."""
+        return set(ray.get(self.keeper.pin.remote(keys)))
+
+    def provide(self, key: str, arrays: Arrays, seconds: float) -> None:
+        ray.get(self.keeper.put.remote(key, arrays, seconds, pin=True))
+
+    def once(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        if not self._share:
+            return compute()
+        holder, pause, outer, started = uuid.uuid4().hex, 0.01, self._nested_seconds, time.perf_counter()
+        try:
+            while (answer := ray.get(self.keeper.claim.remote(key, holder))) == "wait":
+                time.sleep(pause := min(0.25, 1.5 * pause))
+            return self._compute(key, holder, compute) if answer == "yours" else ray.get(answer[0])
+        finally:
+            self._nested_seconds = outer + time.perf_counter() - started
+
+    def _compute(self, key: str, holder: str, compute: Callable[[], Arrays]) -> Arrays:
+        done = threading.Event()
+
+        def heartbeat() -> None:
+            while not done.wait(HEARTBEAT_SECONDS):
+                self.keeper.renew.remote(key, holder)
+
+        threading.Thread(target=heartbeat, daemon=True).start()
+        self._nested_seconds, started = 0.0, time.perf_counter()
+        try:
+            arrays = compute()
+            ray.get(self.keeper.put.remote(key, arrays, time.perf_counter() - started - self._nested_seconds))
+            return arrays
+        finally:
+            done.set()
+            self.keeper.release.remote(key, holder)

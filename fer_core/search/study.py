@@ -1,0 +1,128 @@
+"""One search: which configuration to try next, and when to give up on a trial. All of it is rebuilt from the ledger."""
+
+import itertools
+import random
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Literal
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from fer_core.search.ledger import Ledger, Status, Trial
+from fer_core.search.settings import is_ordered
+from fer_core.search.space import SearchSpace
+from fer_core.store.keys import seed_for
+from fer_core.training.recipe import Recipe
+
+Method = Literal["tpe", "random", "grid"]
+RANDOM_TRIALS = 5  # before TPE starts to model the results
+TPE_TRIES, RANDOM_TRIES = 5, 50  # to find a configuration that is new
+TPE_HISTORY = 100  # trials that TPE models: the best and the latest, so that a suggestion's cost stays level
+RIVALS_TO_PRUNE = 4
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+class Search:
+    def __init__(
+        self, ledger: Ledger, outer: int, name: str, space: SearchSpace, budget: int, method: Method, prune: bool
+    ) -> None:
+        self.ledger, self.outer, self.name, self.space = ledger, outer, name, space
+        self.budget, self._method, self._prune = budget, method, prune
+        self.folds = ledger.header["identity"]["protocol"]["folds"]
+        self._seed = seed_for(ledger.header["identity"]["protocol"]["seed"], "search", outer, name)
+        self.trials = [trial for trial in ledger.trials.values() if (trial.outer, trial.search) == (outer, name)]
+        self._tried = {trial.recipe for trial in self.trials}
+        self._grid = space.grid()
+        self._frozen: dict[str, optuna.trial.FrozenTrial] = {}
+
+    def unfinished(self) -> list[Trial]:
+        again = ("running", "error") if self._prune else ("running", "error", "pruned")
+        return [trial for trial in self.trials if trial.status in again]
+
+    def has_budget(self) -> bool:
+        return len(self.trials) < self.budget
+
+    def start_trial(self) -> Trial:
+        recipe = self._suggest()
+        id_, number = f"{self.outer}-{recipe.key}", len(self.trials) + 1
+        self.ledger.append("trial", trial=id_, number=number, outer=self.outer, search=self.name, recipe=asdict(recipe))
+        self._tried.add(recipe)
+        self.trials.append(self.ledger.trials[id_])
+        return self.trials[-1]
+
+    def status_after(self, trial: Trial, accuracy: float) -> Status:
+        """What becomes of a trial whose next fold has scored `accuracy`.
+
+        It is compared with its rivals on the same folds. After one fold it stops if it is behind three quarters of
+        them, and later if it is behind half. The starting recipe always finishes, as the baseline.
+        """
+        done = len(trial.folds) + 1
+        if done == self.folds:
+            return "complete"
+        mean = (sum(fold["accuracy"] for fold in trial.folds) + accuracy) / done
+        rivals = [rival.mean(folds=done) for rival in self.trials if len(rival.folds) >= done]
+        if not self._prune or trial.number == 1 or len(rivals) < RIVALS_TO_PRUNE:
+            return "running"
+        behind = sum(rival > mean + 1e-12 for rival in rivals) / len(rivals)
+        return "pruned" if behind > (0.75 if done == 1 else 0.5) else "running"
+
+    def _suggest(self) -> Recipe:
+        # Seeded by the trial's number, so that a resumed search doesn't repeat its earlier draws.
+        seed = seed_for(self._seed, len(self.trials)) % 2**32
+        draws = random.Random(seed)
+        candidates = itertools.chain(
+            [self.space.first],
+            self._from_tpe(seed) if self._method == "tpe" and self.trials else [],
+            (self.space.walk(lambda _, options: draws.choice(options)) for _ in range(RANDOM_TRIES))
+            if self._method != "grid"
+            else [],
+            self._grid,
+        )
+        return next(recipe for recipe in candidates if recipe not in self._tried)
+
+    def _from_tpe(self, seed: int) -> "itertools.islice[Recipe]":
+        settled = [trial for trial in self.trials if trial.status in ("complete", "pruned", "diverged")]
+        best = sorted((trial for trial in settled if trial.status == "complete"), key=Trial.mean)[-TPE_HISTORY // 4 :]
+        history = {trial.id: trial for trial in (*best, *settled[-TPE_HISTORY * 3 // 4 :])}
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.add_trials([self._as_optuna(trial) for trial in history.values()])
+        return itertools.islice(iter(lambda: self._ask(study.ask()), None), TPE_TRIES)
+
+    def _ask(self, asked: optuna.Trial) -> Recipe:
+        def pick(name: str, options: Sequence[Any]) -> Any:
+            if isinstance(_distribution(name, options), IntDistribution):
+                return options[asked.suggest_int(name, 0, len(options) - 1)]
+            return options[asked.suggest_categorical(name, range(len(options)))]
+
+        return self.space.walk(pick)
+
+    def _as_optuna(self, trial: Trial) -> optuna.trial.FrozenTrial:
+        """A pruned trial's partial score is never shown to the sampler as if it were a whole one."""
+        if trial.id not in self._frozen:
+            answers, params, distributions = self.space.picks(trial.recipe), {}, {}
+
+            def pick(name: str, options: Sequence[Any]) -> Any:
+                params[name], distributions[name] = options.index(answers[name]), _distribution(name, options)
+                return answers[name]
+
+            self.space.walk(pick)
+            is_complete = trial.status == "complete"
+            self._frozen[trial.id] = optuna.trial.create_trial(
+                state=TrialState.COMPLETE if is_complete else TrialState.PRUNED,
+                value=trial.mean() if is_complete else None,
+                intermediate_values={len(trial.folds): trial.mean()} if trial.status == "pruned" else {},
+                params=params,
+                distributions=distributions,
+            )
+        return self._frozen[trial.id]
+
+
+def _distribution(name: str, options: Sequence[Any]) -> BaseDistribution:
+    """Optuna picks positions. For rates and depths they are integers, so that TPE knows which values are near."""
+    if is_ordered(name.rpartition("/")[2]):
+        return IntDistribution(0, len(options) - 1)
+    return CategoricalDistribution(range(len(options)))

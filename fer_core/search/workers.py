@@ -1,0 +1,93 @@
+"""Running our functions on the cluster's workers."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import ray
+
+from fer_core.cluster.resources import Request
+from fer_core.search.keeper import ClusterStore
+from fer_core.training.job import Job
+
+if TYPE_CHECKING:
+    import torch
+
+    from fer_core.training.trainer import Trainer
+
+DEVICE_SHARE_FOR_DATA = 0.3  # of a trial's share of the card
+TASK_RETRIES = 8  # after the death of a worker or its node
+
+_trainers: dict[str, "Trainer"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a worker needs to run any step of a sweep."""
+
+    job: Job
+    store: ClusterStore
+    request: Request
+    token: str = field(init=False, default_factory=lambda: uuid.uuid4().hex)
+
+    def trainer(self) -> "Trainer":
+        """This process's trainer, which lasts from one call to the next."""
+        import torch
+
+        from fer_core.training.trainer import Trainer
+
+        torch.set_num_threads(self.request.cpus)
+        if self.token not in _trainers:
+            device = worker_device()
+            card = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else 0
+            _trainers.clear()
+            room = int(DEVICE_SHARE_FOR_DATA * min(1, self.request.gpus) * card)
+            _trainers[self.token] = Trainer(self.job, self.store, device, room)
+        return _trainers[self.token]
+
+
+def worker_device() -> "torch.device":
+    import torch
+
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class ClusterMap:
+    """A `Mapper` that runs on workers, with only a few tasks' arguments in memory at a time."""
+
+    request: Request
+    gpu_bundle: int = 1  # calls per task on a GPU, where each task needs a process of its own
+
+    def __call__(self, function: Callable[..., Any], work: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        cpus, gpus = self.request.cpus, self.request.gpus
+        task = _call_each if not gpus else _call_each_on_gpu
+        task = task.options(num_cpus=cpus, num_gpus=gpus, max_retries=TASK_RETRIES)
+        numbered = enumerate(work)
+        bundles = iter(lambda: list(itertools.islice(numbered, self.gpu_bundle if gpus else 1)), [])
+        pending: list[ray.ObjectRef] = []
+        while True:
+            room = max(0, 2 * self.request.slots() + 2 - len(pending))
+            pending += [task.remote(function, bundle, cpus) for bundle in itertools.islice(bundles, room)]
+            if not pending:
+                return
+            done, pending = ray.wait(pending, timeout=5)
+            for results in ray.get(done):
+                yield from results
+
+
+def _each(function: Callable[..., Any], bundle: list[tuple[int, tuple[Any, ...]]], threads: int) -> list[Any]:
+    import cv2
+
+    cv2.setNumThreads(threads)
+    return [
+        (position, function(*(ray.get(value) if isinstance(value, ray.ObjectRef) else value for value in arguments)))
+        for position, arguments in bundle
+    ]
+
+
+_call_each: Any = ray.remote(_each)
+_call_each_on_gpu: Any = ray.remote(max_calls=1)(_each)  # CUDA can't move to another card once it has started

@@ -1,0 +1,1 @@
+"""The store of shared steps: how a step is named, and where its result is kept."""

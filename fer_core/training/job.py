@@ -1,0 +1,148 @@
+"""What a worker knows about a sweep, and the chain of keyed stages that a recipe stands for."""
+
+import importlib.metadata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fer_core.models.catalog import Backbone, stored_side
+from fer_core.store.keys import code_version, digest, faces_version, seed_for, step_key
+from fer_core.training.recipe import Recipe
+from fer_core.training.views import View
+
+if TYPE_CHECKING:
+    from fer_core.models.network import Precision
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet:
+    """The images of one data set that training may use. Their pixels are in the store, in shards."""
+
+    ids: np.ndarray
+    labels: np.ndarray
+    shard_sizes: tuple[int, ...]
+
+    @cached_property
+    def shard_ids(self) -> list[np.ndarray]:
+        return np.split(self.ids, np.cumsum(self.shard_sizes)[:-1])
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.ids, self.shard_sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    images: ImageSet
+    rows: np.ndarray
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.images.ids[self.rows]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.images.labels[self.rows]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return np.unique(self.labels).tolist()
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.ids, self.labels)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How to train without validation images: as the folds did, by their medians."""
+
+    epochs: int
+    decays: tuple[int, ...] = ()  # the epochs after which the rate falls tenfold
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    key: str
+    previous: "Stage | None"
+    recipe: Recipe
+    train: tuple[Part, ...]
+    validation: tuple[Part, ...]
+    classes: list[str]  # of the head
+    predicted: int  # predictions are among this many of the first classes
+    seed: int
+    replay: Replay | None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    seed: int
+    precision: "Precision"
+    backbones: Mapping[str, Backbone]
+    weights: Mapping[str, str]  # each backbone's key in the store
+    base: Mapping[str, Recipe]  # each backbone's starting recipe, which its source stages follow
+    sources: Mapping[str, tuple[Part, Part]] = field(default_factory=dict)  # training and validation images
+    cached: frozenset[str] = frozenset()  # the `activations` that the store holds
+
+    def size(self, recipe: Recipe) -> int:
+        return recipe.size or self.backbones[recipe.backbone].size
+
+    def pixel_keys(self, images: ImageSet, recipe: Recipe) -> list[str]:
+        how = (recipe.input, stored_side(self.size(recipe)), faces_version())
+        return [step_key("pixels", ids, how) for ids in images.shard_ids]
+
+    def activations(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> str:
+        """A name for one block's outputs on one view of a whole image set."""
+        return digest(images.key, self._trunk(recipe), view, block)
+
+    def activation_keys(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> list[str]:
+        how = digest(self._trunk(recipe), view, block)
+        return [step_key("activations", ids, how) for ids in images.shard_ids]
+
+    def target_stage(self, recipe: Recipe, train: Part, validation: Part | None, replay: Replay | None = None) -> Stage:
+        """The last stage of a fold, or with `replay` of a final retraining, linked to the source stages before it."""
+        previous = None
+        for names in [list(self.sources)] if recipe.schedule == "ptl" else [[name] for name in recipe.stages]:
+            trains, validations = zip(*(self.sources[name] for name in names), strict=True)
+            previous = self._stage("source", previous, self.source_recipe(recipe), trains, validations)
+        pooled = [part for pair in self.sources.values() for part in pair] if recipe.schedule == "tl" else []
+        own = replace(recipe, schedule="direct", order="", source_lr_scale=1.0, source_epochs=0)
+        held = [validation] if validation else []
+        return self._stage("model" if replay else "fold", previous, own, [train], held, pooled, replay)
+
+    def source_recipe(self, recipe: Recipe) -> Recipe:
+        """Of the searched settings, only the network and the source rate reach a source stage, so trials share it."""
+        network = {name: getattr(recipe, name) for name in ("input", "size", "freeze", "last_block", "pooling")}
+        stage = replace(self.base[recipe.backbone], lr_scale=recipe.source_lr_scale, epochs=recipe.source_epochs)
+        return replace(stage, **network, steps=0, schedule="direct", order="", source_lr_scale=1.0, source_epochs=0)
+
+    def _stage(
+        self,
+        kind: str,
+        previous: Stage | None,
+        recipe: Recipe,
+        train: Sequence[Part],
+        validation: Sequence[Part],
+        pooled: Sequence[Part] = (),
+        replay: Replay | None = None,
+    ) -> Stage:
+        own = sorted({name for part in (*train, *validation) for name in part.classes})
+        classes = own + sorted({name for part in pooled for name in part.classes} - set(own))
+        parts = (*train, *pooled)
+        seed = seed_for(self.seed, kind, [part.ids for part in parts])  # not the recipe: rivals see the same batches
+        data = [[part.key for part in side] for side in (train, pooled, validation)]
+        start = previous.key if previous else self._trunk(recipe)
+        key = step_key(kind, start, data, recipe, replay, self.seed, code_version("training/*.py"))
+        return Stage(key, previous, recipe, parts, tuple(validation), classes, len(own), seed, replay)
+
+    def _trunk(self, recipe: Recipe) -> tuple[object, ...]:
+        network = (self.weights[recipe.backbone], self.size(recipe), self.precision)
+        return (*network, recipe.input, faces_version(), _network_version())
+
+
+@cache
+def _network_version() -> str:
+    return code_version("models/*.py", "training/views.py", "training/feed.py") + importlib.metadata.version("torch")
