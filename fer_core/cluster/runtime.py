@@ -62,7 +62,9 @@ def _start_private(stack: contextlib.ExitStack, cpus: int | None) -> bool:
     if ray.is_initialized():
         return False
     shared_memory = psutil.disk_usage("/dev/shm").free if Path("/dev/shm").exists() else 2 * 2**30
-    available = ray._common.utils.get_system_memory() - ray._private.utils.get_used_memory()  # within a container's limit
+    available = (
+        ray._common.utils.get_system_memory() - ray._private.utils.get_used_memory()
+    )  # within a container's limit
     with mock.patch.dict(os.environ, daemon_home):
         ray.init(
             "local",

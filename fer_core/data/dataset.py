@@ -114,7 +114,12 @@ def load(selection: Selection) -> Dataset:
     readable = [(record, result) for record, result in scanned if isinstance(result, Scan)]
     readable.sort(key=lambda pair: (pair[1].digest, pair[0].box or (), pair[0].split, pair[0].path))
     dataset = Dataset(
-        selection.name, layout, [pair[0] for pair in readable], [pair[1] for pair in readable], unreadable, selection.grey
+        selection.name,
+        layout,
+        [pair[0] for pair in readable],
+        [pair[1] for pair in readable],
+        unreadable,
+        selection.grey,
     )
     if not readable:
         dataset.require_readable()

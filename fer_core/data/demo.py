@@ -72,7 +72,9 @@ def write_set(folder: Path, kind: DemoSet, seed: str) -> None:
             random = np.random.default_rng(seed_for(seed, subject, take))
             expression = label = names[take % len(names)]
             if kind.smiles:
-                expression, label = ("happy", "smile") if take % 2 else (random.choice(names[:3] + names[4:]), "non-smile")
+                expression, label = (
+                    ("happy", "smile") if take % 2 else (random.choice(names[:3] + names[4:]), "non-smile")
+                )
             intensity, yaw = random.uniform(kind.least_intensity, 1), random.uniform(-kind.max_yaw, kind.max_yaw)
             occluded = random.random() < kind.occluded_share
             action = intensity * np.array(EXPRESSIONS[expression])
@@ -112,7 +114,9 @@ def _draw(subject_seed: int, action: np.ndarray, yaw: float, random: np.random.G
         shape(side * eye_x + 0.075 * cos, eye_y + opening * sin, (235, 235, 230))
         shape(side * eye_x + 0.032 * cos, eye_y + min(opening, 0.032) * sin, hair * 0.6)
         brow = eye_y - 0.1 - 0.04 * lift
-        shape(side * (eye_x + np.array([-0.1, 0, 0.1])), [brow - 0.04 * tilt, brow - 0.015, brow + 0.015 * tilt], hair, 3)
+        shape(
+            side * (eye_x + np.array([-0.1, 0, 0.1])), [brow - 0.04 * tilt, brow - 0.015, brow + 0.015 * tilt], hair, 3
+        )
         shape(side * np.array([0.07, 0.13]), [0.54, 0.66], skin * (1 - 0.45 * max(0, wrinkle)), 2)
     shape([-0.06, 0, 0.06], np.array([0.61, 0.635, 0.61]) - 0.025 * wrinkle, skin * 0.6, 2)
     xs = (0.14 + 0.045 * mouth_width) * cos

@@ -47,7 +47,9 @@ def outer_splits(dataset: Dataset, protocol: Protocol) -> list[OuterSplit]:
     if is_declared:
         tests = [rows[roles[rows] == "test"]]
     else:
-        tests = _held_out(dataset, groups, rows, protocol.outer_folds, TEST_SHARE, seed_for(seed, "test"), "--outer-folds")
+        tests = _held_out(
+            dataset, groups, rows, protocol.outer_folds, TEST_SHARE, seed_for(seed, "test"), "--outer-folds"
+        )
     splits = []
     for number, test in enumerate(tests):
         rest = np.setdiff1d(rows, test)

@@ -40,9 +40,14 @@ def read_table(
                 if line > MAX_ROWS:
                     raise UserError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit.")
                 if any(cells[len(header) :]):
-                    raise UserError(f"{path}, row {line}: more cells than columns. Quote cells that hold {delimiter!r}.")
+                    raise UserError(
+                        f"{path}, row {line}: more cells than columns. Quote cells that hold {delimiter!r}."
+                    )
                 if any(cells) and fold(cells[0]) not in (header[0] or None, *required):
-                    yield line, {name: cell for name, cell in itertools.zip_longest(header, cells, fillvalue="") if name}
+                    yield (
+                        line,
+                        {name: cell for name, cell in itertools.zip_longest(header, cells, fillvalue="") if name},
+                    )
     except UnicodeDecodeError:
         raise UserError(f"{path} isn't UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
     except (csv.Error, EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile) as error:

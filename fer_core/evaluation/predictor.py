@@ -42,7 +42,9 @@ class Predictor:
         faces = self.faces(image)
         rows = self.classifier.probabilities(crop_face(image, face, self.spec.framing) for face in faces).tolist()
         return [
-            Prediction(number, self.classes[row.index(max(row))], max(row), dict(zip(self.classes, row, strict=True)), face.box)
+            Prediction(
+                number, self.classes[row.index(max(row))], max(row), dict(zip(self.classes, row, strict=True)), face.box
+            )
             for number, (face, row) in enumerate(zip(faces, rows, strict=True))
         ]
 

@@ -66,7 +66,11 @@ def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
     numbers = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     members = [numbers == number for number in np.unique(numbers)]
     bins = [
-        {"images": int(rows.sum()), "confidence": float(confidence[rows].mean()), "accuracy": float(correct[rows].mean())}
+        {
+            "images": int(rows.sum()),
+            "confidence": float(confidence[rows].mean()),
+            "accuracy": float(correct[rows].mean()),
+        }
         for rows in members
     ]
     error = sum(row["images"] * abs(row["confidence"] - row["accuracy"]) for row in bins) / len(correct)

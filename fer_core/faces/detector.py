@@ -84,10 +84,14 @@ class Detector:
         seen, to_seen = _prepare(image, scale, attempt)
         mtcnn = self._mtcnn
         mtcnn.min_face_size, mtcnn.thresholds = max(SMALLEST_FACE, attempt.smallest * short_side), attempt.thresholds
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # its layers are too small to gain from more, and the count changes the rounding
         try:
             boxes, confidences, landmarks = mtcnn.detect(seen, landmarks=True)
         except (RuntimeError, ValueError, IndexError):  # raised when a candidate box lies wholly outside the image
             return []
+        finally:
+            torch.set_num_threads(threads)
         if boxes is None:
             return []
         back = cv2.invertAffineTransform(to_seen)

@@ -1,5 +1,6 @@
 """Face preparation for a whole data set, in shards that any machine can work on."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fer_core.console import Progress
-from fer_core.data.dataset import Dataset
 from fer_core.data.images import Photo, decode
 from fer_core.data.record import Box
 from fer_core.faces.crop import Face, Framing, crop_face, is_face_crop, resize_crop
@@ -18,16 +18,18 @@ from fer_core.store.base import Arrays
 from fer_core.store.keys import faces_version
 
 if TYPE_CHECKING:
+    from fer_core.data.dataset import Dataset
     from fer_core.faces.detector import Detector
 
 SHARD_IMAGES = 128
 SHARD_BYTES = 64_000_000
+CALLS_WORTH_PROCESSES, MAX_PROCESSES = 8, 16
 
 # Calls a function on each tuple of arguments, here or on a cluster, and yields (position, result) in any order.
 Mapper = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[tuple[int, Any]]]
 
 
-def shards_of(dataset: Dataset, rows: Iterable[int], most: int = SHARD_IMAGES) -> list[list[int]]:
+def shards_of(dataset: "Dataset", rows: Iterable[int], most: int = SHARD_IMAGES) -> list[list[int]]:
     shards: list[list[int]] = []
     size = 0
     for row in rows:
@@ -39,7 +41,7 @@ def shards_of(dataset: Dataset, rows: Iterable[int], most: int = SHARD_IMAGES) -
     return shards
 
 
-def locate_faces(dataset: Dataset, rows: Iterable[int], mapper: Mapper) -> dict[int, Face]:
+def locate_faces(dataset: "Dataset", rows: Iterable[int], mapper: Mapper) -> dict[int, Face]:
     """A face for every row. Only images that no earlier run has seen go to the detector."""
     faces, keys = {}, {}
     for row in map(int, rows):
@@ -71,8 +73,16 @@ def crop_shard(photos: Sequence[tuple[Photo, Face]], framing: Framing, side: int
     return {"rows": np.ascontiguousarray(pixels[..., :1]) if is_grey else pixels}
 
 
-def map_here(function: Callable[..., Any], work: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
-    return enumerate(function(*arguments) for arguments in work)
+def map_on_cores(function: Callable[..., Any], work: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+    """A `Mapper` on this machine, in order. Work too small to repay starting processes is done in this one."""
+    import joblib
+
+    work = iter(work)
+    first = list(itertools.islice(work, CALLS_WORTH_PROCESSES))
+    jobs = min(joblib.cpu_count(), MAX_PROCESSES) if len(first) == CALLS_WORTH_PROCESSES else 1
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        calls = (joblib.delayed(function)(*arguments) for arguments in itertools.chain(first, work))
+        yield from enumerate(joblib.Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(calls))
 
 
 @cache

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 from fer_core.errors import not_one_of
 
+Precision = Literal["fp32", "bf16"]
 Triple = tuple[float, float, float]
 IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _VGG_BLOCKS = ("conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7")

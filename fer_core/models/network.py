@@ -2,15 +2,13 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import nn
 
-from fer_core.models.catalog import Backbone
+from fer_core.models.catalog import Backbone, Precision
 
-Precision = Literal["fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
 # Arrays from the store are read-only. They are wrapped without a copy, and only ever read.

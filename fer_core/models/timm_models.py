@@ -75,7 +75,9 @@ class _Method(nn.Module):
         super().__init__()
         self.method = method
         self.model = copy.copy(model)
-        self.model._modules = {name: nn.Identity() if name in without else part for name, part in model._modules.items()}
+        self.model._modules = {
+            name: nn.Identity() if name in without else part for name, part in model._modules.items()
+        }
         self.model._parameters = dict.fromkeys(model._parameters) if method == "forward_head" else model._parameters
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

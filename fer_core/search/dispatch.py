@@ -61,7 +61,9 @@ class Dispatcher:
         if kind != "diverged" and self._failures[trial.id, len(trial.folds)] < TRIES_PER_FOLD:
             self._waiting.append(trial)
             return
-        self._ledger.append("end", trial=trial.id, status="diverged" if kind == "diverged" else "error", cause=redact(cause))
+        self._ledger.append(
+            "end", trial=trial.id, status="diverged" if kind == "diverged" else "error", cause=redact(cause)
+        )
         say(f"Trial {trial.number} failed in fold {len(trial.folds) + 1}: {cause.strip().splitlines()[-1]}")
         self._show(trial)
 

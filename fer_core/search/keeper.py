@@ -70,9 +70,11 @@ class Keeper:
         if self._disk:
             self._disk.put(key, arrays)
 
-    def counters(self) -> dict[str, dict[str, int]]:
+    def take_counters(self) -> dict[str, dict[str, int]]:
+        """What has happened since the last call, by kind of step."""
+        counters, self._counters = self._counters, defaultdict(Counter)
         names = ("computed", "repeated", "reused", "milliseconds")
-        return {kind: {name: int(counter[name]) for name in names} for kind, counter in self._counters.items()}
+        return {kind: {name: int(counter[name]) for name in names} for kind, counter in counters.items()}
 
     def _remember(self, key: str, arrays: Arrays) -> None:
         self._recent[key] = ray.put(arrays), size_of(arrays)
@@ -103,6 +105,9 @@ class ClusterStore:
 
     def provide(self, key: str, arrays: Arrays, seconds: float) -> None:
         ray.get(self.keeper.put.remote(key, arrays, seconds, pin=True))
+
+    def take_counters(self) -> dict[str, dict[str, int]]:
+        return ray.get(self.keeper.take_counters.remote())
 
     def once(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         if not self._share:

@@ -8,6 +8,7 @@ import json
 import os
 import time
 import uuid
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,6 +112,14 @@ class Ledger:
         trials = [trial for trial in trials if search in (None, trial.search)]
         return sorted(trials, key=lambda trial: (-round(trial.mean(), 12), trial.recipe.key))
 
+    def step_counts(self) -> dict[str, dict[str, int]]:
+        """For each kind of shared step, how many were computed, computed again and reused, over all runs."""
+        totals: dict[str, Counter[str]] = defaultdict(Counter)
+        for event in self.work:
+            for kind, counts in event["steps"].items():
+                totals[kind].update(counts)
+        return {kind: dict(counts) for kind, counts in totals.items()}
+
     def _apply(self, event: Event) -> None:
         kind, self.updated = event["event"], event["time"]
         if kind == "run":
@@ -160,7 +169,9 @@ def require_same_sweep(folder: Path, header: dict[str, Any]) -> None:
     changes = list(_differences("", read_header(folder)["identity"], json.loads(json.dumps(header["identity"]))))
     if changes:
         raise UserError(
-            f"{folder} holds a different sweep:\n" + "".join(f"  {change}\n" for change in changes[:12]) + "Use another --out."
+            f"{folder} holds a different sweep:\n"
+            + "".join(f"  {change}\n" for change in changes[:12])
+            + "Use another --out."
         )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from fer_core.models.catalog import stored_side
-from fer_core.models.network import Precision, run_frozen
+from fer_core.models.catalog import Precision, stored_side
+from fer_core.models.network import run_frozen
 from fer_core.training.table import Table, from_rows
 from fer_core.training.views import View
 
@@ -60,6 +60,8 @@ def _crop(pixels: torch.Tensor, windows: torch.Tensor) -> torch.Tensor:
     count, side, _, channels = pixels.shape
     size = windows.shape[2]
     numbers = torch.arange(count, device=pixels.device)[:, None]
-    rows = pixels.view(count * side, -1).index_select(0, (numbers * side + windows[:, 0]).flatten()).view(count, size, -1)
+    rows = (
+        pixels.view(count * side, -1).index_select(0, (numbers * side + windows[:, 0]).flatten()).view(count, size, -1)
+    )
     columns = (windows[:, 1, :, None] * channels + torch.arange(channels, device=pixels.device)).view(count, 1, -1)
     return rows.gather(2, columns.expand(-1, size, -1)).view(count, size, size, channels)

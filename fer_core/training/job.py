@@ -4,17 +4,13 @@ import importlib.metadata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fer_core.models.catalog import Backbone, stored_side
+from fer_core.models.catalog import Backbone, Precision, stored_side
 from fer_core.store.keys import code_version, digest, faces_version, seed_for, step_key
 from fer_core.training.recipe import Recipe
 from fer_core.training.views import View
-
-if TYPE_CHECKING:
-    from fer_core.models.network import Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +28,10 @@ class ImageSet:
     @cached_property
     def key(self) -> str:
         return digest(self.ids, self.shard_sizes)
+
+    def shard(self, number: int) -> "ImageSet":
+        """One shard as a set of its own, without labels."""
+        return ImageSet(self.shard_ids[number], self.labels[:0], (self.shard_sizes[number],))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Stage:
 @dataclass(frozen=True, eq=False)
 class Job:
     seed: int
-    precision: "Precision"
+    precision: Precision
     backbones: Mapping[str, Backbone]
     weights: Mapping[str, str]  # each backbone's key in the store
     base: Mapping[str, Recipe]  # each backbone's starting recipe, which its source stages follow

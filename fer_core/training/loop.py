@@ -90,7 +90,9 @@ def validate(network: nn.Module, feed: Feed, labels: np.ndarray, classes: int) -
     """The loss and the accuracy, among the first `classes` outputs."""
     network.eval()
     with autocast(feed.device, feed.precision):
-        per_view = [torch.cat([network(x) for x in feed.in_order(view, SCORING_BATCH)]) for view in range(len(feed.views))]
+        per_view = [
+            torch.cat([network(x) for x in feed.in_order(view, SCORING_BATCH)]) for view in range(len(feed.views))
+        ]
     logits = torch.stack(per_view).float().mean(0)[:, :classes].cpu()
     targets = torch.from_numpy(labels)
     return cross_entropy(logits, targets).item(), int((logits.argmax(1) == targets).sum()) / len(labels)

@@ -33,7 +33,9 @@ class Table:
             return self._resident[rows]
         shards = np.searchsorted(self._starts, rows.numpy(), "right") - 1
         places = rows.numpy() - self._starts[shards]
-        return torch.from_numpy(np.array([self._shards[shard][place] for shard, place in zip(shards, places, strict=True)]))
+        return torch.from_numpy(
+            np.array([self._shards[shard][place] for shard, place in zip(shards, places, strict=True)])
+        )
 
 
 def to_rows(activations: torch.Tensor) -> np.ndarray:

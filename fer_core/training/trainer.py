@@ -41,8 +41,8 @@ class Trainer:
         """The trained blocks and head, and under `info` the classes and curves."""
         return self._result(self.job.target_stage(recipe, train, None, replay))
 
-    def activations(self, recipe: Recipe, shard: ImageSet, view: View, cuts: Sequence[str]) -> list[Arrays]:
-        """One shard's outputs at each of `cuts`, from a single pass."""
+    def activations(self, recipe: Recipe, shard: ImageSet, view: View, cuts: Sequence[str]) -> dict[str, Arrays]:
+        """One shard's outputs at each of `cuts`, shallowest first, from a single pass."""
         blocks = list(self.pretrained(recipe.backbone).named_children())
         depths = [[name for name, _ in blocks].index(cut) + 1 for cut in cuts]
         table = Table([self.store.fetch(self.job.pixel_keys(shard, recipe))[0]["rows"]])
@@ -52,7 +52,7 @@ class Trainer:
         for depth, cut in sorted(zip(depths, cuts, strict=True)):
             x = run_frozen(blocks[start:depth], x, self.job.precision, [cut])[cut]
             results[cut], start = {"rows": to_rows(x), "seconds": np.array([time.perf_counter() - started])}, depth
-        return [results[cut] for cut in cuts]
+        return results
 
     def pretrained(self, backbone: str) -> nn.Sequential:
         """The backbone's blocks, in eval mode for good. Training works on copies."""
@@ -104,6 +104,7 @@ class Trainer:
         history = fit(network, stage, train, validation, self.job.seed, keep_best=not is_fold)
         earlier = unpack(before["info"])["cost"] if before else {}
         info = asdict(history) | {
+            "key": stage.key,
             "classes": stage.classes[: stage.predicted],
             "cost": {
                 "own": time.perf_counter() - started,

@@ -26,6 +26,8 @@ def read(tree: Tree) -> list[Record]:
     for record, (line, cells) in zip(records, rows, strict=True):
         if not all(cells[name].isdecimal() for name in CLASSES + REJECTS):
             raise UserError(f"{tree.root}, row {line}: votes must be whole numbers.")
-        (most, name), (next_most, _), *_ = sorted(((int(cells[name]), name) for name in CLASSES + REJECTS), reverse=True)
+        (most, name), (next_most, _), *_ = sorted(
+            ((int(cells[name]), name) for name in CLASSES + REJECTS), reverse=True
+        )
         record.label = name if most > next_most and name in CLASSES else ""
     return [record for record in records if record.label]

@@ -94,7 +94,9 @@ def _box(cells: dict[str, str]) -> Box | None:
     left, top, third, fourth = (_number(name, cells[name]) for name in names)
     right, bottom = (third, fourth) if names == CORNERS else (left + third, top + fourth)
     if min(right - left, bottom - top) <= 1:
-        raise UserError(f"the face box is {right - left:g} by {bottom - top:g} pixels. Give {', '.join(names)} in pixels.")
+        raise UserError(
+            f"the face box is {right - left:g} by {bottom - top:g} pixels. Give {', '.join(names)} in pixels."
+        )
     return left, top, right, bottom
 
 

@@ -1,0 +1,63 @@
+"""`fer data`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fer_core.cli.exits import as_program
+from fer_core.cli.sweep import SELECTION_OPTIONS, with_options
+from fer_core.files import absolute, home
+
+
+@click.command()
+@click.argument("path", type=Path)
+@with_options(SELECTION_OPTIONS)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--sheet", type=Path, metavar="FILE", help="Where the contact sheet goes, as JPEG; in FER_HOME by default."
+)
+@as_program()
+def data(path: Path, classes: str, where: tuple[str, ...], cropped: bool, as_json: bool, sheet: Path | None) -> None:
+    """Show what a sweep would read from PATH, and draw a contact sheet of the crops."""
+    from fer_core.data.dataset import Selection, load
+    from fer_core.driver.inputs import split_list
+    from fer_core.faces.prepare import locate_faces, map_on_cores
+    from fer_core.faces.survey import contact_sheet, survey
+    from fer_core.files import write_bytes
+
+    dataset = load(Selection(absolute(path), split_list(classes), where, cropped=cropped))
+    faces = locate_faces(dataset, range(len(dataset)), map_on_cores)
+    sheet = absolute(sheet or home() / "sheets" / f"{dataset.fingerprint[:12]}.jpg")
+    write_bytes(sheet, contact_sheet(dataset, faces))
+    facts = survey(dataset, faces) | {"sheet": str(sheet)}
+    click.echo(json.dumps(facts, indent=1) if as_json else _as_text(facts).encode(errors="replace"))
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    def counts(values: dict[str, int]) -> str:
+        return ", ".join(f"{name} {count:,}" for name, count in values.items()) or "none given"
+
+    def listed(lines: list[str], most: int | None = 10) -> str:
+        rest = ["... --json lists them all"] * (len(lines) > len(lines[:most]))
+        return "".join(f"\n  {line}" for line in lines[:most] + rest)
+
+    copies = f"{facts['duplicates']:,} sets of copies, {facts['identical_files']:,} of them with identical files"
+    rows = {
+        "Layout": facts["layout"],
+        "Images": f"{facts['images']:,}",
+        "Classes": counts(facts["classes"]),
+        "Subjects": f"{facts['subjects']:,}" if facts["subjects"] else "not known",
+        "Splits": counts(facts["splits"]),
+        "Poses": counts(facts["poses"]),
+        "Faces": counts(facts["faces"]),
+        "Duplicates": copies,
+        "Conflicts": f"{facts['label_conflicts']:,} sets of copies disagree on the label"
+        + listed([" = ".join(paths) for paths in facts["conflicting_files"]], 3),
+        "No face": f"{facts['no_face']:,}" + listed(facts["no_face_files"]),
+        "Unreadable": f"{facts['unreadable']:,}"
+        + listed([f"{path}: {cause}" for path, cause in facts["unreadable_files"].items()], None),
+        "Sheet": facts["sheet"],
+    }
+    return "\n".join(f"{name + ':':12}{text}" for name, text in rows.items())

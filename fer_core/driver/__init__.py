@@ -1,0 +1,1 @@
+"""A sweep from start to end: plan, prepare, search, test, and write the results."""

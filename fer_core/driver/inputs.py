@@ -1,0 +1,98 @@
+"""From options to the data sets and the search space that they ask for. Every check here is quick."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fer_core.data.dataset import Selection
+from fer_core.data.demo import demo_folder
+from fer_core.driver.options import Options, Sweep
+from fer_core.errors import UserError, not_one_of
+from fer_core.files import absolute
+from fer_core.models.catalog import backbone_named
+from fer_core.search.defaults import default_tuning
+from fer_core.search.settings import parse_overrides
+from fer_core.search.space import Branch, SearchSpace
+
+DEMO_BACKBONE = "onet"
+
+
+@dataclass(frozen=True)
+class SourceInput:
+    selection: Selection
+    limit: int | None
+
+
+def target_selection(sweep: Sweep, options: Options) -> Selection:
+    if options.data is None and options.source:
+        raise UserError("--source needs --data, the target that the sources lead to.")
+    path = absolute(options.data) if options.data else demo_folder(sweep.demo[-1])
+    return Selection(path, split_list(options.classes), options.where, cropped=options.cropped)
+
+
+def source_inputs(sweep: Sweep, options: Options) -> dict[str, SourceInput]:
+    """The sources by the names that orders use."""
+    paths = [absolute(path) for path in options.source] if options.data else list(map(demo_folder, sweep.demo[:-1]))
+    if len(set(paths)) < len(paths):
+        raise UserError("The same --source is given twice.")
+    names: list[str] = []
+    for path in paths:
+        name = re.sub(r"[>,=:]", "_", Selection(path).name).strip()
+        names.append(f"{name}-{len(names) + 1}" if name in names else name)
+    classes = _per_source("--source-classes", options.source_classes, names)
+    where = _per_source("--source-where", options.source_where, names)
+    limits = _per_source("--source-limit", options.source_limit, names)
+    for option, chosen in (("--source-grey", options.source_grey), ("--source-cropped", options.source_cropped)):
+        if unknown := set(chosen) - set(names):
+            raise not_one_of(option, min(unknown), names)
+    return {
+        name: SourceInput(
+            Selection(
+                path,
+                split_list(classes[name][-1]) if classes[name] else (),
+                tuple(where[name]),
+                name in options.source_grey,
+                name in options.source_cropped,
+            ),
+            _limit(limits[name][-1]) if limits[name] else None,
+        )
+        for name, path in zip(names, paths, strict=True)
+    }
+
+
+def search_space(sweep: Sweep, options: Options, sources: Sequence[str]) -> SearchSpace:
+    names = split_list(options.backbone or (sweep.backbone if options.data else DEMO_BACKBONE))
+    if options.weights and len(names) != 1:
+        raise UserError("--weights needs exactly one --backbone.")
+    overrides = {**sweep.space, **parse_overrides(options.set)}
+    if not sources and (idle := [name for name in parse_overrides(options.set) if name.startswith("source_")]):
+        raise UserError(f"{idle[0]} has no effect without a --source.")
+    if options.compare == "tuned" and not sources:
+        raise UserError("--compare tuned compares schedules, so it needs a --source.")
+    backbones = [backbone_named(name) for name in names or [""]]
+    return SearchSpace(
+        {b.name: Branch.of(b, sweep.tunings.get(b.name) or default_tuning(b), overrides, sources) for b in backbones}
+    )
+
+
+def split_list(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def _per_source(option: str, values: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+    """Read values of the form [SOURCE:]VALUE. Those for every source come first, so a named one can replace them."""
+    if values and not names:
+        raise UserError(f"{option} has no effect without a --source.")
+    by_name = {name: [value for value in values if ":" not in value] for name in names}
+    for name, colon, value in (value.partition(":") for value in values):
+        if colon and name not in names:
+            raise not_one_of(f"The source in {option}", name, names)
+        if colon:
+            by_name[name].append(value)
+    return by_name
+
+
+def _limit(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise UserError(f"--source-limit takes a number of images, as 4000 or SOURCE:4000, not {text!r}.")
+    return int(text)

@@ -1,0 +1,56 @@
+"""Which pixels and frozen activations a plan's trials may ask for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fer_core.driver.plan import Material, Plan
+from fer_core.training.job import ImageSet, Job
+from fer_core.training.recipe import Recipe
+from fer_core.training.views import View, scoring_views, training_views
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """The outputs of one frozen block, on every image set and view that needs them."""
+
+    recipe: Recipe  # only its backbone, input and size matter
+    block: str
+    layers: list[tuple[ImageSet, View]]
+
+
+def pixels_needed(plan: Plan, job: Job) -> dict[str, tuple[Material, list[int], Recipe]]:
+    """Each shard's data set and rows, and a recipe that reads it, by key."""
+    readers = dict.fromkeys((material, _network(recipe)) for material, recipe in _readers(plan, job))
+    return {
+        key: (material, rows, recipe)
+        for material, recipe in readers
+        for key, rows in zip(job.pixel_keys(material.images, recipe), material.shards, strict=True)
+    }
+
+
+def cuts_needed(plan: Plan, job: Job) -> list[Cut]:
+    """Deepest first, since a deep cut saves the most work and usually takes the least room."""
+    layers: dict[tuple[int, Recipe], dict[tuple[ImageSet, View], None]] = {}
+    for material, recipe in _readers(plan, job):
+        if depth := recipe.depths(job.backbones[recipe.backbone].blocks)[0]:
+            views = (*training_views(recipe, job.seed), *scoring_views(recipe))
+            layers.setdefault((depth, _network(recipe)), {}).update(dict.fromkeys((material.images, v) for v in views))
+    return [
+        Cut(recipe, job.backbones[recipe.backbone].blocks[depth - 1], list(layers[depth, recipe]))
+        for depth, recipe in sorted(layers, key=lambda cut: -cut[0])
+    ]
+
+
+def _readers(plan: Plan, job: Job) -> Iterator[tuple[Material, Recipe]]:
+    schedules = set(plan.space.main.schedules)
+    for recipe in plan.possible_recipes():
+        yield plan.target, recipe
+        for source in plan.sources.values():
+            if "tl" in schedules:
+                yield source.material, recipe
+            if schedules & {"ptl", "msptl"}:
+                yield source.material, job.source_recipe(recipe)
+
+
+def _network(recipe: Recipe) -> Recipe:
+    return Recipe(recipe.backbone, recipe.input, recipe.size)

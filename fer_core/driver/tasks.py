@@ -1,0 +1,116 @@
+"""The work that the driver hands to workers outside the trials. PyTorch is imported only by the tasks that need it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_high
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fer_core.data.images import Photo
+from fer_core.evaluation.corruptions import Corruption
+from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.faces.crop import Face, Framing
+from fer_core.faces.prepare import crop_shard
+from fer_core.models.weights import packaged_file
+from fer_core.search.keeper import ClusterStore
+from fer_core.search.workers import Context
+from fer_core.store.base import Arrays
+from fer_core.store.keys import code_version, step_key
+from fer_core.training.job import ImageSet, Part, Replay
+from fer_core.training.recipe import Recipe
+from fer_core.training.views import View
+
+if TYPE_CHECKING:
+    from fer_core.evaluation.classifier import Classifier
+
+_classifiers: dict[str, "Classifier"] = {}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    best_precision: Any
+    block_values: dict[tuple[str, int], dict[str, int]]  # by backbone and input size: each block's outputs per image
+
+
+@dataclass(frozen=True)
+class Trained:
+    key: str
+    spec: ModelSpec
+    weights: Arrays  # of the blocks that were trained, and the head
+
+
+def store_pixels(store: ClusterStore, key: str, photos: list[tuple[Photo, Face]], framing: Framing, side: int) -> None:
+    started = time.perf_counter()
+    store.provide(key, crop_shard(photos, framing, side), time.perf_counter() - started)
+
+
+def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> Hardware:
+    import torch
+
+    from fer_core.models.network import best_precision
+
+    trainer, values = context.trainer(), {}
+    for backbone, size in networks:
+        x, values[backbone, size] = torch.zeros(1, 3, size, size, device=trainer.device), {}
+        for name, block in trainer.pretrained(backbone).named_children():
+            x = block(x)
+            values[backbone, size][name] = x.numel()
+    return Hardware(trainer.device.type, best_precision(trainer.device), values)
+
+
+def store_activations(context: Context, recipe: Recipe, shard: ImageSet, view: View, cuts: list[str]) -> None:
+    earlier = 0.0
+    for cut, arrays in context.trainer().activations(recipe, shard, view, cuts).items():
+        (key,) = context.job.activation_keys(shard, recipe, view, cut)
+        context.store.provide(key, arrays, float(arrays["seconds"][0]) - earlier)
+        earlier = float(arrays["seconds"][0])
+
+
+def retrain(
+    context: Context, recipe: Recipe, pool: Part, scored: list[dict[str, Any]], unscored: Sequence[tuple[Part, Part]]
+) -> tuple[Arrays, list[dict[str, Any]]] | str:
+    """Train on `pool` as the folds did, running first the folds that no trial has. A string says why it diverged."""
+    from fer_core.training.loop import Diverged
+
+    try:
+        folds = scored + [context.trainer().fold(recipe, *fold) for fold in unscored]
+        return context.trainer().retrain(recipe, pool, median_replay(folds)), folds
+    except Diverged as error:
+        return str(error)
+
+
+def median_replay(folds: Sequence[dict[str, Any]]) -> Replay:
+    """The median best epoch, and the median epoch of each fall in the rate. A fall that never came counts as last."""
+    epochs = median_high(fold["best_epoch"] for fold in folds)
+    most = max(len(fold["decays"]) for fold in folds)
+    decays = (median_high([*fold["decays"], *[epochs] * most][nth] for fold in folds) for nth in range(most))
+    return Replay(epochs, tuple(decay for decay in decays if decay < epochs))
+
+
+def test(
+    context: Context, model: Trained, photos: list[tuple[Photo, Face, int]], corruptions: Sequence[Corruption]
+) -> np.ndarray:
+    def compute() -> Arrays:
+        from fer_core.evaluation.classifier import Classifier
+
+        device = context.trainer().device
+        if model.key not in _classifiers:
+            (pretrained,) = context.store.fetch([context.job.weights[model.spec.backbone.name]])
+            _classifiers.clear()
+            _classifiers[model.key] = Classifier(model.spec, model.spec.state(pretrained, model.weights), device)
+        return {"probabilities": _classifiers[model.key].test(photos, corruptions)}
+
+    version = code_version("evaluation/classifier.py", "evaluation/corruptions.py")
+    key = step_key("scores", model.key, model.spec, [id_ for _, _, id_ in photos], corruptions, version)
+    return context.store.once(key, compute)["probabilities"]
+
+
+def detector_weights() -> Arrays:
+    import torch
+
+    files = {net: packaged_file(f"facenet_pytorch/data/{net}.pt") for net in ("pnet", "rnet", "onet")}
+    states = {net: torch.load(file, weights_only=True) for net, file in files.items()}
+    return {f"{DETECTOR}{net}.{name}": v.contiguous().numpy() for net, s in states.items() for name, v in s.items()}

@@ -1,0 +1,62 @@
+"""What a data set holds, in figures and as a contact sheet."""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fer_core.data.dataset import Dataset
+from fer_core.faces.crop import Face, Framing
+from fer_core.faces.prepare import crop_shard
+
+TILE, TILES_ACROSS, MOST_CLASSES = 96, 12, 40
+
+
+def survey(dataset: Dataset, faces: Mapping[int, Face]) -> dict[str, Any]:
+    records = dataset.records
+    members = defaultdict(list)
+    for row, group in enumerate(dataset.copies.tolist()):
+        members[group].append(row)
+    copies = [rows for rows in members.values() if len(rows) > 1]
+    conflicts = [rows for rows in copies if len({records[row].label for row in rows}) > 1]
+    files = Counter(scan.file_digest or scan.digest for scan in dataset.scans)
+    no_face = sorted(records[row].path for row, face in faces.items() if face.found == "none")
+    return {
+        "layout": dataset.layout,
+        "images": len(dataset),
+        "classes": dataset.class_counts(),
+        "subjects": len(dataset.subjects()),
+        "splits": dict(sorted(Counter(record.split for record in records if record.split).items())),
+        "poses": dict(sorted(Counter(r.columns["pose"] for r in records if "pose" in r.columns).items())),
+        "faces": dict(sorted(Counter(face.found for face in faces.values()).items())),
+        "no_face": len(no_face),
+        "unreadable": len(dataset.unreadable),
+        "duplicates": len(copies),
+        "identical_files": sum(count > 1 for count in files.values()),
+        "label_conflicts": len(conflicts),
+        "fingerprint": dataset.fingerprint,
+        "no_face_files": no_face,
+        "unreadable_files": dataset.unreadable,
+        "duplicate_files": sorted(sorted(records[row].path for row in rows) for rows in copies),
+        "conflicting_files": sorted(sorted(records[row].path for row in rows) for rows in conflicts),
+    }
+
+
+def contact_sheet(dataset: Dataset, faces: Mapping[int, Face]) -> bytes:
+    """A JPEG with a row of crops for each class, and one for images in which no face was found."""
+    strips = [(name, np.flatnonzero(dataset.labels == name).tolist()) for name in dataset.class_counts()][:MOST_CLASSES]
+    strips.append(("no face found", [row for row, face in faces.items() if face.found == "none"]))
+    strips = [(name, rows) for name, rows in strips if rows]
+    caption = 22
+    sheet = Image.new("RGB", (TILE * TILES_ACROSS, (TILE + caption) * len(strips)), "white")
+    for number, (name, rows) in enumerate(strips):
+        top = number * (TILE + caption)
+        ImageDraw.Draw(sheet).text((4, top + 3), f"{name} ({len(rows):,})", "black", font_size=14)
+        photos = [(dataset.records[row].photo(), faces[row]) for row in rows[:TILES_ACROSS]]
+        strip = np.hstack(list(crop_shard(photos, Framing(grey=dataset.grey), TILE)["rows"]))
+        sheet.paste(Image.fromarray(strip.squeeze()), (0, top + caption))
+    sheet.save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return buffer.getvalue()

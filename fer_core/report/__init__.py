@@ -1,0 +1,1 @@
+"""What a sweep found, as sentences, tables, figures and a page."""

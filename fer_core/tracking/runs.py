@@ -1,0 +1,139 @@
+"""The MLflow runs that a ledger stands for."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from fer_core.console import redact
+from fer_core.report import wording
+from fer_core.report.card import markdown_text
+from fer_core.search.ledger import Event, Ledger, Trial
+from fer_core.search.space import value_text
+from fer_core.training.recipe import Recipe
+
+Point = tuple[str, float, int]  # a metric's name, value and step
+STATUSES = {
+    **dict.fromkeys(["finished", "complete"], "FINISHED"),
+    **dict.fromkeys(["pruned", "interrupted"], "KILLED"),
+    **dict.fromkeys(["failed", "diverged", "error"], "FAILED"),
+    "running": "RUNNING",
+}
+RESULT_FILES = ("report.html", "summary.json", "predictions.csv", "curves.csv", "sweep.json", "tables", "figures")
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str  # unique within the sweep, and the same after every restart
+    parent: str | None
+    level: str
+    name: str
+    status: str
+    started: float
+    ended: float
+    params: dict[str, Any] = field(default_factory=dict)
+    points: list[tuple[str, float, int, float]] = field(default_factory=list)  # each with its time
+    tags: dict[str, str] = field(default_factory=dict)
+    files: tuple[str, ...] = ()
+    has_model: bool = False
+
+
+def runs_of(ledger: Ledger, trials: Iterable[Trial], driver_alive: bool) -> Iterator[Run]:
+    """The sweep's run, those of `trials` and their folds, and the final ones. Parents come before children."""
+    status = "interrupted" if ledger.status == "running" and not driver_alive else ledger.status
+    leaders = [t for outer in range(len(ledger.header["splits"])) for t in ledger.ranked(outer)[:1]]
+    yield _sweep(ledger, status, leaders)
+    for trial in trials:
+        is_cut_off = trial.status == "running" and status != "running"
+        yield _trial(
+            ledger, trial, "interrupted" if is_cut_off else trial.status, trial in leaders and status != "running"
+        )
+        yield from (_fold(ledger, trial, number, fold) for number, fold in enumerate(trial.folds, 1))
+    for number, final in enumerate(ledger.finals, 1):
+        yield from (_final(ledger, number, final, outer) for outer in range(len(ledger.header["splits"])))
+
+
+def _sweep(ledger: Ledger, status: str, leaders: list[Trial]) -> Run:
+    header, identity = ledger.header, ledger.header["identity"]
+    params = {
+        "data": header["data"]["name"],
+        "data_fingerprint": identity["data"],
+        "sources": ", ".join(identity["sources"]) or "none",
+        "backbone": ", ".join(identity["space"]),
+        **identity["protocol"],
+        **{
+            f"space.{f'{backbone}.' * (len(identity['space']) > 1)}{name}": ", ".join(map(value_text, values))
+            for backbone, axes in identity["space"].items()
+            for name, values in axes.items()
+            if name in header["searched"]
+        },
+    }
+    names = ("accuracy", "balanced_accuracy")
+    points = [
+        (f"test_{name}", f["summary"][name], step, f["time"]) for step, f in enumerate(ledger.finals) for name in names
+    ]
+    best = [f"{wording.trial_name(t, header)} ({wording.configuration(t.recipe, header)})" for t in leaders]
+    note = [" ".join(wording.answer(ledger)), *(f"Best by validation accuracy: {text}" for text in best)]
+    tags = {"fer.folder": str(ledger.folder), "mlflow.note.content": "\n\n".join(map(markdown_text, note))}
+    if ledger.runs:
+        tags |= {f"version.{name}": version for name, version in ledger.runs[-1]["versions"].items()}
+        tags["fer.command"] = redact(ledger.runs[-1]["command"])
+    if ledger.work:
+        tags |= {f"fer.{name}": ledger.work[-1][name] for name in ("precision", "device")}
+    name = f"{header['name']} on {header['data']['name']}{' (synthetic)' * header['synthetic']}, {header['id'][:4]}"
+    files = RESULT_FILES if status == "finished" else ()
+    ended = ledger.updated if status != "running" else 0
+    return Run("sweep", None, "sweep", name, status, header["created"], ended, params, points, tags, files)
+
+
+def _trial(ledger: Ledger, trial: Trial, status: str, is_best: bool) -> Run:
+    header = ledger.header
+    mark = " (best)" if is_best else f" ({status})" if status not in ("running", "complete") else ""
+    name = f"{wording.trial_name(trial, header)}{mark}: {wording.configuration(trial.recipe, header)}"
+    points = [("fold_accuracy", fold["accuracy"], n, fold["time"]) for n, fold in enumerate(trial.folds, 1)]
+    if trial.status == "complete":  # so that sorting by it never ranks a lucky partial score
+        points += [(f"cv_{score}", trial.mean(score), 0, trial.updated) for score in ("accuracy", "loss")]
+    params = asdict(trial.recipe) | {"outer_fold": trial.outer}
+    tags = {"fer.best": str(is_best).lower()} | ({"fer.cause": trial.cause[-4000:]} if trial.cause else {})
+    return Run(trial.id, "sweep", "trial", name, status, trial.started, trial.updated, params, points, tags)
+
+
+def _fold(ledger: Ledger, trial: Trial, number: int, fold: Event) -> Run:
+    scores = [
+        ("fold_accuracy", fold["accuracy"], 0),
+        ("fold_loss", fold["loss"], 0),
+        ("best_epoch", fold["best_epoch"], 0),
+    ]
+    points = [(*point, fold["time"]) for point in (*scores, *_curves(fold["curves"]))]
+    params = asdict(trial.recipe) | {"outer_fold": trial.outer, "fold": number}
+    name = f"{wording.trial_name(trial, ledger.header)} fold {number}"
+    started = fold["time"] - fold["seconds"]
+    return Run(f"{trial.id}-{number}", trial.id, "fold", name, "finished", started, fold["time"], params, points)
+
+
+def _final(ledger: Ledger, number: int, final: Event, outer: int) -> Run:
+    summary = final["summary"]
+    split, is_only = summary["outer_splits"][outer], len(summary["outer_splits"]) == 1
+    scores = [("test_accuracy", split["accuracy"], 0), *_curves(split["curves"])]
+    if outer == 0:  # these cover the test images of every split
+        scores += [(f"baseline/{role}", score["accuracy"], 0) for role, score in summary["baselines"].items()]
+        for kind, curve in summary["robustness"]["curves"].items() if summary["robustness"] else ():
+            key = f"robustness/{re.sub(' ', '_', kind.lower())}"
+            scores += [(key, value, level) for level, value in enumerate(curve["accuracy"], 1)]
+    name = f"final{f' split {outer + 1}' * (not is_only)}{f', again ({number})' * (number > 1)}"
+    return Run(
+        f"final-{number}-{outer}",
+        "sweep",
+        "final",
+        f"{name}: {wording.configuration(Recipe(**split['best']), ledger.header)}",
+        "finished",
+        final["time"],
+        final["time"],
+        split["best"] | {"outer_fold": outer, "retrained_epochs": split["epochs"]},
+        [(*point, final["time"]) for point in scores],
+        has_model=outer == 0 and final is ledger.final and ledger.status == "finished",
+    )
+
+
+def _curves(curves: dict[str, list[float]]) -> list[Point]:
+    return [(name, value, epoch) for name, values in curves.items() for epoch, value in enumerate(values, 1)]

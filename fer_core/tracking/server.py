@@ -1,0 +1,19 @@
+"""A light MLflow server on our store, on loopback."""
+
+import sys
+
+from fer_core.cluster.node import require_free
+from fer_core.files import home
+from fer_core.tracking.location import connect, tracking_uri
+
+
+def server_command(port: int, option: str = "--port") -> tuple[list[str], dict[str, str]]:
+    """The command, and the variables to add. The URI is among those, since it may hold a password."""
+    require_free(port, f"Give another with {option}")
+    connect()  # creates the tables under our lock
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    return command, {
+        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
+        "MLFLOW_ARTIFACTS_DESTINATION": str(home() / "artifacts"),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB
+    }
