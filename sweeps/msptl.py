@@ -46,7 +46,6 @@ SWEEP = Sweep(
     demo=["demo-frontal", "demo-mixed", "demo-wild"],
     tunings={"alexnet": PAPER},  # any other backbone brings a recipe and space of its own
     space=Space(),  # what you list here is searched with every backbone
-    trials=12,
 )
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ class DemoSet:
 
 
 SETS = {
-    "demo-frontal": DemoSet(10, 12, grey_share=1, max_yaw=0, least_intensity=0.8, occluded_share=0, noise=2),
-    "demo-mixed": DemoSet(30, 12, grey_share=0.5, max_yaw=20, least_intensity=0.5, occluded_share=0.05, noise=4),
+    "demo-frontal": DemoSet(8, 12, grey_share=1, max_yaw=0, least_intensity=0.8, occluded_share=0, noise=2),
+    "demo-mixed": DemoSet(20, 12, grey_share=0.5, max_yaw=20, least_intensity=0.5, occluded_share=0.05, noise=4),
     "demo-wild": DemoSet(30, 12, grey_share=0, max_yaw=45, least_intensity=0.3, occluded_share=0.3, noise=8),
     "demo-smiles": DemoSet(50, 12, 0, max_yaw=45, least_intensity=0.2, occluded_share=0.3, noise=8, smiles=True),
 }

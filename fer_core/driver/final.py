@@ -22,6 +22,7 @@ from fer_core.faces.prepare import SHARD_IMAGES, shards_of
 from fer_core.search.ledger import Ledger
 from fer_core.search.workers import ClusterMap
 from fer_core.store.base import unpack
+from fer_core.training.job import Part, Replay
 from fer_core.training.recipe import Recipe
 
 CORRUPTED_SHARD_IMAGES = 16
@@ -111,33 +112,32 @@ class _Runner:
         self._cropped_up_to = max(ALWAYS_CROPPED_UP_TO, max(crops, default=0))
 
     def retrain(self, entries: Sequence[Entry], essential: Sequence[Entry]) -> None:
+        """A baseline that was no trial runs its folds first, to learn how long to train."""
         plan = self._plan
-        work = [
-            (self._shared, e.recipe, plan.target.part(plan.target.rows), e.folds, [])
-            if e.outer is None
-            else (
-                self._shared,
-                e.recipe,
-                plan.target.part(plan.splits[e.outer].pool),
-                e.folds,
-                plan.folds[e.outer][len(e.folds) :],
-            )
-            for e in entries
-        ]
-        with Progress("Retraining", len(work)) as progress:
-            for position, result in ClusterMap(self._context.request)(tasks.retrain, work):
-                entry = entries[position]
-                progress.advance()
-                if isinstance(result, str) and entry in essential:
-                    raise UserError(f"The winner {result} when it was retrained. Search lower rates.")
-                if isinstance(result, str):
-                    say(f"A baseline ({entry.recipe.schedule}) {result}, so it is left out of the comparison.")
-                    continue
-                weights, entry.folds = dict(result[0]), result[1]
+        folds = [(e, *fold) for e in entries if e.outer is not None for fold in plan.folds[e.outer][len(e.folds) :]]
+        for (entry, _, _), result in zip(folds, self._train("Validating baselines", folds), strict=True):
+            entry.folds = [*entry.folds, result]
+        pools = {None: plan.target.rows} | {outer: split.pool for outer, split in enumerate(plan.splits)}
+        sound = [entry for entry in entries if not any(isinstance(fold, str) for fold in entry.folds)]
+        models = [(entry, plan.target.part(pools[entry.outer]), Replay.median_of(entry.folds)) for entry in sound]
+        for entry, weights in zip(sound, self._train("Retraining", models), strict=True):
+            if not isinstance(weights, str):
                 entry.info = unpack(weights.pop("info"))
                 backbone, grey = self._context.job.backbones[entry.recipe.backbone], plan.target.dataset.grey
                 spec = ModelSpec.of(backbone, entry.recipe, grey, self._cropped_up_to, entry.info["classes"])
                 entry.model = ray.put(tasks.Trained(entry.info["key"], spec, weights))
+        for entry in (entry for entry in entries if not entry.model):
+            if entry in essential:
+                raise UserError("The winner diverged when it was retrained. Search lower rates.")
+            say(f"A baseline ({entry.recipe.schedule}) diverged, so it is left out of the comparison.")
+
+    def _train(self, title: str, jobs: Sequence[tuple[Entry, Part, Part | Replay]]) -> list[Any]:
+        work = [(self._shared, entry.recipe, part, validation) for entry, part, validation in jobs]
+        results = {}
+        with Progress(title, len(work)) as progress:
+            for position, results[position] in ClusterMap(self._context.request)(tasks.train, work):
+                progress.advance()
+        return [results[position] for position in range(len(work))]
 
     def test(self, title: str, tests: list[tuple[Entry, Rows]], corruptions: list[Corruption]) -> list[np.ndarray]:
         """Each entry's probabilities on its rows. No label goes to the workers."""

@@ -15,7 +15,7 @@ class Sweep:
     demo: Sequence[str]  # the synthetic sets that run without --data: any sources, then the target
     tunings: Mapping[str, Tuning] = field(default_factory=dict)  # by backbone; the others bring their own
     space: Space = field(default_factory=Space)  # searched with every backbone, in place of its own values
-    trials: int = 16
+    trials: int = 24
 
 
 @dataclass(frozen=True)

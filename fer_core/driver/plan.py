@@ -28,6 +28,7 @@ from fer_core.training.job import ImageSet, Job, Part
 from fer_core.training.recipe import Recipe
 
 MAX_TRIALS = 100_000
+DEMO_TRIALS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class Plan:
 
     @cached_property
     def budgets(self) -> dict[str, int]:
-        wanted = self.options.trials or (MAX_TRIALS + 1 if self.options.search == "grid" else self.sweep.trials)
+        usual = self.sweep.trials if self.options.data else min(self.sweep.trials, DEMO_TRIALS)
+        wanted = self.options.trials or (MAX_TRIALS + 1 if self.options.search == "grid" else usual)
         budgets = {name: space.size(at_most=wanted) for name, space in self.searches.items()}
         if max(budgets.values()) > MAX_TRIALS:
             raise UserError(f"A search may have at most {MAX_TRIALS:,} trials. Narrow the space, or set --trials.")

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median_high
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,25 +68,16 @@ def store_activations(context: Context, recipe: Recipe, shard: ImageSet, view: V
         earlier = float(arrays["seconds"][0])
 
 
-def retrain(
-    context: Context, recipe: Recipe, pool: Part, scored: list[dict[str, Any]], unscored: Sequence[tuple[Part, Part]]
-) -> tuple[Arrays, list[dict[str, Any]]] | str:
-    """Train on `pool` as the folds did, running first the folds that no trial has. A string says why it diverged."""
+def train(context: Context, recipe: Recipe, part: Part, validation: Part | Replay) -> Any:
+    """A fold's result, or with a replay, a retrained model's arrays. A string says why it diverged."""
     from fer_core.training.loop import Diverged
 
     try:
-        folds = scored + [context.trainer().fold(recipe, *fold) for fold in unscored]
-        return context.trainer().retrain(recipe, pool, median_replay(folds)), folds
+        if isinstance(validation, Replay):
+            return context.trainer().retrain(recipe, part, validation)
+        return context.trainer().fold(recipe, part, validation)
     except Diverged as error:
         return str(error)
-
-
-def median_replay(folds: Sequence[dict[str, Any]]) -> Replay:
-    """The median best epoch, and the median epoch of each fall in the rate. A fall that never came counts as last."""
-    epochs = median_high(fold["best_epoch"] for fold in folds)
-    most = max(len(fold["decays"]) for fold in folds)
-    decays = (median_high([*fold["decays"], *[epochs] * most][nth] for fold in folds) for nth in range(most))
-    return Replay(epochs, tuple(decay for decay in decays if decay < epochs))
 
 
 def test(

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fer_core.models.catalog import Backbone
+from fer_core.models.prelu import PooledPReLU
 
 State = dict[str, torch.Tensor]
 
@@ -114,10 +115,10 @@ class _FlattenWidthFirst(nn.Module):
 
 def _onet() -> list[nn.Module]:
     return [
-        nn.Sequential(nn.Conv2d(3, 32, 3), nn.PReLU(32), nn.MaxPool2d(3, 2, ceil_mode=True)),
-        nn.Sequential(nn.Conv2d(32, 64, 3), nn.PReLU(64), nn.MaxPool2d(3, 2, ceil_mode=True)),
-        nn.Sequential(nn.Conv2d(64, 64, 3), nn.PReLU(64), nn.MaxPool2d(2, 2, ceil_mode=True)),
-        nn.Sequential(nn.Conv2d(64, 128, 2), nn.PReLU(128)),
+        nn.Sequential(nn.Conv2d(3, 32, 3), PooledPReLU(32, window=3)),
+        nn.Sequential(nn.Conv2d(32, 64, 3), PooledPReLU(64, window=3)),
+        nn.Sequential(nn.Conv2d(64, 64, 3), PooledPReLU(64, window=2)),
+        nn.Sequential(nn.Conv2d(64, 128, 2), PooledPReLU(128)),
         nn.Sequential(_FlattenWidthFirst(), nn.Linear(1152, 256), nn.PReLU(256)),
     ]
 

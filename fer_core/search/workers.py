@@ -1,6 +1,7 @@
 """Running our functions on the cluster's workers."""
 
 import itertools
+import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 DEVICE_SHARE_FOR_DATA = 0.3  # of a trial's share of the card
 TASK_RETRIES = 8  # after the death of a worker or its node
+
+# Read by PyTorch at its first allocation. Without huge pages, faults on each step's fresh tensors cost a tenth of it.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _trainers: dict[str, "Trainer"] = {}
 

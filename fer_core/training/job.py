@@ -4,6 +4,8 @@ import importlib.metadata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from statistics import median_high
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +64,14 @@ class Replay:
 
     epochs: int
     decays: tuple[int, ...] = ()  # the epochs after which the rate falls tenfold
+
+    @classmethod
+    def median_of(cls, folds: Sequence[Mapping[str, Any]]) -> "Replay":
+        """The median best epoch, and the median epoch of each fall in the rate. One that never came counts as last."""
+        epochs = median_high(fold["best_epoch"] for fold in folds)
+        most = max(len(fold["decays"]) for fold in folds)
+        decays = (median_high([*fold["decays"], *[epochs] * most][nth] for fold in folds) for nth in range(most))
+        return cls(epochs, tuple(decay for decay in decays if decay < epochs))
 
 
 @dataclass(frozen=True, eq=False)
