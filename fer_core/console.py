@@ -31,9 +31,9 @@ def duration(seconds: float) -> str:
 class Progress:
     """Counts finished work and estimates the time left from this run's own pace."""
 
-    def __init__(self, title: str, total: int, done: float = 0) -> None:
-        self._title, self._total, self._done, self._done_at_start = title, total, done, done
-        self._note, self._shown = "", int(done)
+    def __init__(self, title: str, total: int, done: int = 0) -> None:
+        self._title, self._total, self._done, self._done_at_start = title, total, float(done), done
+        self._note, self._shown = "", done
         self._started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
             rich.progress.SpinnerColumn(),

@@ -72,10 +72,10 @@ def start_worker(address: str, cpus: int | None, gpus: int | None) -> None:
     _require_stopped()
     address = address if ":" in address else f"{address}:6379"
     token = _token(create=False)
-    if not _answers(address):
+    if not (own_address := _answers(address)):
         raise UserError(f"Nothing answers at {address}. Start the head with `fer cluster up --host IP`.")
     with _starting({"address": address}, loopback=False, token=token) as environment:
-        _ray_start([f"--address={address}"], cpus, gpus, environment)
+        _ray_start([f"--address={address}", f"--node-ip-address={own_address}"], cpus, gpus, environment)
     say(f"Joined {address}. `fer cluster down` leaves it.")
 
 
@@ -167,13 +167,14 @@ def _processes(mark: str) -> list[psutil.Process]:
     ]
 
 
-def _answers(address: str) -> bool:
+def _answers(address: str) -> str | None:
+    """If something listens at `address`, this machine's own address on the way there."""
     host, _, port = address.rpartition(":")
     try:
-        socket.create_connection((host, int(port)), timeout=5).close()
+        with socket.create_connection((host, int(port)), timeout=5) as connection:
+            return str(connection.getsockname()[0])
     except (OSError, ValueError):
-        return False
-    return True
+        return None
 
 
 def _state() -> dict[str, Any]:

@@ -17,11 +17,12 @@ from fer_core.errors import UserError
 from fer_core.store.keys import PACKAGE
 
 OBJECT_STORE_SHARE = 0.4  # of available memory
+_TOKEN = secrets.token_hex(32)  # Ray reads it once per process
 
 
 @contextlib.contextmanager
 def ray_session(address: str | None = None, cpus: int | None = None) -> Iterator[None]:
-    """Call this before `ray` is imported, since Ray reads its settings then. A Ray that is already up is used as is."""
+    """A Ray that this process has already started is used as it is."""
     address = address or os.environ.get("RAY_ADDRESS")
     with contextlib.ExitStack() as stack:
         if address and address != "local":
@@ -54,13 +55,12 @@ def _start_private(stack: contextlib.ExitStack, cpus: int | None) -> bool:
     )
     environment = daemon_environment(folder, loopback=True)
     daemon_home = {"HOME": environment.pop("HOME")}
-    stack.enter_context(
-        mock.patch.dict(os.environ, environment, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    )
+    stack.enter_context(mock.patch.dict(os.environ, environment, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN))
     import ray
 
     if ray.is_initialized():
         return False
+    stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))  # if imported earlier
     shared_memory = psutil.disk_usage("/dev/shm").free if Path("/dev/shm").exists() else 2 * 2**30
     available = (
         ray._common.utils.get_system_memory() - ray._private.utils.get_used_memory()

@@ -132,7 +132,7 @@ def _photograph(image: np.ndarray, kind: DemoSet, occluded: bool, random: np.ran
         image[y : y + random.integers(20, 40), x : x + random.integers(25, 50)] = random.uniform(0, 255, 3)
     wobble = 0.3 + kind.max_yaw / 45
     matrix = cv2.getRotationMatrix2D((CANVAS / 2, CANVAS / 2), random.normal(0, 5 * wobble), random.normal(1, 0.04))
-    matrix[:, 2] += random.normal(0, 2 * wobble, 2)
+    matrix[:, 2] = matrix[:, 2] + random.normal(0, 2 * wobble, 2)
     image = cv2.warpAffine(image, matrix, (CANVAS, CANVAS), borderMode=cv2.BORDER_REPLICATE)
     light = random.uniform(0.7, 1.1) + random.normal(0, 0.2 * wobble) * np.linspace(-1, 1, SIDE)[:, None]
     lit = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA) * light

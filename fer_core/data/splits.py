@@ -56,8 +56,8 @@ def outer_splits(dataset: Dataset, protocol: Protocol) -> list[OuterSplit]:
         clean = rest[~np.isin(groups[rest], groups[test])]
         if not len(test) or not len(clean):
             raise UserError(
-                f"{dataset.name} has no {'training' if len(test) else 'test'} images left. Training images that share a "
-                "subject, sequence or photo with the declared test split are left out; see --split-by."
+                f"{dataset.name} has no {'training' if len(test) else 'test'} images left. Training images that "
+                "share a subject, sequence or photo with the declared test split are left out; see --split-by."
             )
         pool = draw(clean, dataset.labels[clean], protocol.train_limit, seed_for(seed, "train limit", number))
         is_validation = roles[pool] == "validation"

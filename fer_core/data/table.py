@@ -16,7 +16,7 @@ from fer_core.errors import UserError
 
 MAX_LINES_ABOVE_HEADER = 20
 MAX_ROWS = 2_000_000
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}  # type: ignore[dict-item]
+_OPENERS: dict[str, Callable[..., IO[Any]]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
 class MissingHeader(UserError):
@@ -34,9 +34,12 @@ def read_table(
     try:
         with io.TextIOWrapper(_open(path), "utf-8-sig", newline="") as file:
             header_line, delimiter, header = _find_header(path, file, required, aliases or {})
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            reader, lines_read = csv.reader(file, delimiter=delimiter, skipinitialspace=True), 0
             for cells in reader:
-                line, cells = header_line + reader.line_num, [cell.strip() for cell in cells]
+                line, cells = header_line + lines_read + 1, [cell.strip() for cell in cells]
+                is_long, lines_read = reader.line_num > lines_read + 1, reader.line_num
+                if is_long and any(cell.partition("\n")[2].count(delimiter) >= len(header) - 1 for cell in cells):
+                    raise UserError(f"{path}, row {line}: a quote is opened and runs on into the next rows.")
                 if line > MAX_ROWS:
                     raise UserError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit.")
                 if any(cells[len(header) :]):

@@ -135,7 +135,8 @@ class _Runner:
         work = [(self._shared, entry.recipe, part, validation) for entry, part, validation in jobs]
         results = {}
         with Progress(title, len(work)) as progress:
-            for position, results[position] in ClusterMap(self._context.request)(tasks.train, work):
+            for position, result in ClusterMap(self._context.request)(tasks.train, work):
+                results[position] = result
                 progress.advance()
         return [results[position] for position in range(len(work))]
 

@@ -27,9 +27,8 @@ def announce(plan: Plan) -> None:
     for role, facts in [("Data", header["data"]), *(("Source", facts) for facts in header["sources"].values())]:
         subjects = f", {facts['subjects']:,} subjects" * bool(facts["subjects"])
         shared = f"; {facts['left_out']:,} left out as they are in the target" if facts.get("left_out") else ""
-        say(
-            f"{role + ':':9}{facts['name']}, {facts['images']:,} images, {len(facts['classes'])} classes{subjects}{shared}"
-        )
+        counts = f"{facts['images']:,} images, {len(facts['classes'])} classes{subjects}{shared}"
+        say(f"{role + ':':9}{facts['name']}, {counts}")
     say(f"Splits:  {split_rule(header)}")
     budget = " + ".join(map(str, plan.budgets.values()))
     say(f"Search:  {budget} trials ({plan.options.search}){' per outer split' * (len(plan.splits) > 1)}")
@@ -61,9 +60,8 @@ def dry_run(plan: Plan) -> None:
             [k for pair in cut.layers for k in job.activation_keys(pair[0], cut.recipe, pair[1], cut.block)]
             for job in jobs
         ]
-        say(
-            f"         {cut.block} outputs, {max(sum(k in cache for k in row) for row in keys):,} of {len(keys[0]):,} shards"
-        )
+        found = max(sum(key in cache for key in row) for row in keys)
+        say(f"         {cut.block} outputs, {found:,} of {len(keys[0]):,} shards")
     if (plan.folder / "sweep.json").exists():
         trials = Ledger(plan.folder).trials.values()
         say(f"Done:    {sum(t.status != 'running' for t in trials)} trials, {sum(len(t.folds) for t in trials)} folds")
@@ -74,9 +72,8 @@ def leaderboard(ledger: Ledger) -> None:
     say(f"\nBest by validation accuracy{' (synthetic data)' * ledger.header['synthetic']}:")
     for outer in range(splits):
         for trial in ledger.ranked(outer)[: LEADERS if splits == 1 else 1]:
-            say(
-                f"  {trial.mean():6.1%}  {trial_name(trial, ledger.header):10} {configuration(trial.recipe, ledger.header)}"
-            )
+            name, settings = trial_name(trial, ledger.header), configuration(trial.recipe, ledger.header)
+            say(f"  {trial.mean():6.1%}  {name:10} {settings}")
     say("\n" + "\n".join(answer(ledger)))
     if errors := sum(trial.status == "error" for trial in ledger.trials.values()):
         say(f"{errors} trials ended in an error. The same command tries them again.")
@@ -95,6 +92,4 @@ def next_steps(ledger: Ledger, tracking_fault: str | None) -> None:
     if ledger.final:
         say(f"Model:   fer predict {folder} PHOTO...")
     if tracking_fault:
-        say(
-            f"MLflow's records are behind: {tracking_fault}\nNothing is lost. Run the same command to bring them up to date."
-        )
+        say(f"MLflow's records are behind: {tracking_fault}\nNothing is lost: the same command updates them.")

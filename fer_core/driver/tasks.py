@@ -51,7 +51,8 @@ def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> H
 
     from fer_core.models.network import best_precision
 
-    trainer, values = context.trainer(), {}
+    trainer = context.trainer()
+    values: dict[tuple[str, int], dict[str, int]] = {}
     for backbone, size in networks:
         x, values[backbone, size] = torch.zeros(1, 3, size, size, device=trainer.device), {}
         for name, block in trainer.pretrained(backbone).named_children():

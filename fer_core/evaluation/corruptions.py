@@ -16,7 +16,7 @@ class Corruption(NamedTuple):
     level: float
 
 
-PAPER_GRID = {"noise": range(1, 11), "blur": range(1, 11)}
+PAPER_GRID: dict[str, Sequence[float]] = {"noise": range(1, 11), "blur": range(1, 11)}
 HARD_SET: dict[str, Sequence[float]] = {
     "heavy noise": (20, 31, 46, 66, 97),  # ImageNet-C's sigmas
     "JPEG": (25, 18, 15, 10, 7),

@@ -59,6 +59,7 @@ def read_model(folder: Path) -> tuple[ModelSpec, Arrays]:
         raise UserError(f"There is no model in {folder}. A sweep saves one when it finishes.") from None
     except (ValueError, safetensors.SafetensorError):
         raise UserError(f"The model in {folder} is damaged. Delete it and run the sweep again to restore it.") from None
-    backbone = Backbone(**{name: tuple(v) if isinstance(v, list) else v for name, v in plain["backbone"].items()})
+    facts: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in plain["backbone"].items()}
+    backbone = Backbone(**facts)
     plain |= {"backbone": backbone, "framing": Framing(**plain["framing"]), "classes": tuple(plain["classes"])}
     return ModelSpec(**plain), weights

@@ -37,7 +37,7 @@ class Predictor:
         return self.spec.classes
 
     def predict(self, photo: Photo | str | os.PathLike[str]) -> list[Prediction]:
-        """One prediction for each face in a file, a file's bytes, or an 8-bit RGB array. No face gives an empty list."""
+        """A prediction for each face in a file, a file's bytes, or an 8-bit RGB array; none if it has no face."""
         image = decode(photo if isinstance(photo, bytes | np.ndarray) else read_file(str(Path(photo).expanduser())))
         faces = self.faces(image)
         rows = self.classifier.probabilities(crop_face(image, face, self.spec.framing) for face in faces).tolist()

@@ -92,5 +92,5 @@ def _warp(image: np.ndarray, anchor: Point, side: float, angle: float, anchor_he
         x, y, side = x / shrink, y / shrink, side / shrink
     x, y = x - 0.5, y - 0.5  # OpenCV puts pixel centres on whole numbers
     matrix = cv2.getRotationMatrix2D((x, y), angle, CROP_SIDE / side)
-    matrix[:, 2] += (CROP_SIDE / 2 - 0.5 - x, CROP_SIDE * anchor_height - 0.5 - y)
+    matrix[:, 2] = matrix[:, 2] + (CROP_SIDE / 2 - 0.5 - x, CROP_SIDE * anchor_height - 0.5 - y)
     return cv2.warpAffine(image, matrix, (CROP_SIDE, CROP_SIDE), borderMode=cv2.BORDER_REPLICATE)

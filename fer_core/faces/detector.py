@@ -119,8 +119,7 @@ def _prepare(image: np.ndarray, scale: float, attempt: Attempt) -> tuple[np.ndar
     matrix[:, 2] += margin
     if margin or attempt.degrees:
         image = cv2.warpAffine(image, matrix, (width + 2 * margin, height + 2 * margin), borderValue=(128, 128, 128))
-    matrix[:, :2] *= scale
-    return image, matrix
+    return image, matrix * (scale, scale, 1)
 
 
 def _face(box: np.ndarray, confidence: float, landmarks: np.ndarray, back: np.ndarray, scale: float) -> Face:

@@ -3,6 +3,7 @@
 import copy
 import difflib
 import sys
+from typing import Any
 
 import timm
 import torch
@@ -22,7 +23,7 @@ def describe(name: str) -> Backbone:
     if model_name not in known and model_name not in {tagged.partition(".")[0] for tagged in known}:
         near = ", ".join(f"timm/{match}" for match in difflib.get_close_matches(model_name, known, cutoff=0.4))
         raise UserError(f"timm has no pretrained model called {model_name!r}. The nearest are: {near or '(none)'}.")
-    config = timm.get_pretrained_cfg(model_name)
+    config: Any = timm.get_pretrained_cfg(model_name)
     red, green, blue = ((255 * mean, 255 * std) for mean, std in zip(config.mean, config.std, strict=True))
     return Backbone(
         name,
@@ -39,7 +40,7 @@ def describe(name: str) -> Backbone:
 
 def blocks(architecture: str, published: State | None) -> dict[str, nn.Module]:
     """The model as a chain of blocks. One that doesn't run as a plain chain stays whole, as the block `body`."""
-    model = timm.create_model(architecture.removeprefix("timm/"), num_classes=0).eval()
+    model: Any = timm.create_model(architecture.removeprefix("timm/"), num_classes=0).eval()
     if published is not None:
         adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         load_all(model, adapt(published, model) if adapt else published)

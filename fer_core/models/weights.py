@@ -5,6 +5,7 @@ import importlib.util
 import re
 import socket
 from pathlib import Path
+from typing import Any
 
 from fer_core.console import say
 from fer_core.errors import UserError
@@ -45,7 +46,7 @@ def read_weights(backbone: Backbone, path: Path) -> Arrays:
     from fer_core.models.architectures import WrongWeights, convert_weights
 
     try:
-        published = (
+        published: Any = (
             safetensors.torch.load_file(path)
             if path.suffix == ".safetensors"
             else torch.load(path, map_location="cpu", weights_only=True)

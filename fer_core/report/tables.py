@@ -150,7 +150,8 @@ def _comparisons(ledger: Ledger, summary: dict[str, Any]) -> dict[str, Table]:
         role: f"{name}, {'tuned' if is_tuned else 'untuned'}" for role, name in SCHEDULES.items()
     }
     unit = "subjects" if ledger.header["data"]["subjects"] else "images"
-    paired = f"Leads are in points, with a paired 95% interval that resamples test {unit}; it leaves out the luck of training."
+    paired = f"Leads are in points, with a paired 95% interval that resamples test {unit}."
+    paired += " It leaves out the luck of training."
 
     def table(heading: str, leader: str, name: str, accuracy: float, trials: int, roles: list[str], note: str) -> Table:
         leads = {role: baselines[role]["lead_of"][leader] for role in roles}

@@ -31,7 +31,8 @@ def trial_name(trial: Trial, header: Header) -> str:
 
 def split_rule(header: Header) -> str:
     protocol, splits = header["identity"]["protocol"], header["splits"]
-    test = f"{splits[0]['test']:,} test images, {'as the data declares' if header['data']['declares_test'] else 'held out'}"
+    how = "as the data declares" if header["data"]["declares_test"] else "held out"
+    test = f"{splits[0]['test']:,} test images, {how}"
     if len(splits) > 1:
         test = f"{len(splits)} outer folds over {sum(split['test'] for split in splits):,} images"
     inner = f"{protocol['folds']}-fold validation" if protocol["folds"] > 1 else "one validation split"
@@ -53,7 +54,7 @@ def span(interval: list[float]) -> str:
 
 def points(lead: Mapping[str, Any]) -> str:
     low, high = (100 * end for end in lead["interval"])
-    return f"{100 * lead['difference']:+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{100 * lead['difference']:+z.1f} ({low:+z.1f} to {high:+z.1f})"
 
 
 def verdict(lead: Mapping[str, Any]) -> str:

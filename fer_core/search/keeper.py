@@ -93,7 +93,7 @@ class ClusterStore:
     @classmethod
     def start(cls, disk: DiskCache | None, memory_bytes: int) -> "ClusterStore":
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor: Any = ray.remote(num_cpus=0, scheduling_strategy=here)(Keeper)
+        actor: Any = ray.remote(Keeper).options(num_cpus=0, scheduling_strategy=here)
         return cls(actor.remote(disk, memory_bytes), share=disk is not None)
 
     def fetch(self, keys: Sequence[str]) -> list[Arrays]:

@@ -77,7 +77,7 @@ class Branch:
 
     def walk(self, pick: Pick) -> Recipe:
         values = {name: pick(name, options) for name, options in self.axes.items()}
-        starts = [name for name in self.schedules if name != "msptl"]
+        starts: list[str] = [name for name in self.schedules if name != "msptl"]
         if "msptl" in self.schedules:
             starts += [f"msptl>{order}" for order in self.orders or self.sources]
         schedule, _, order = pick("stages", starts).partition(">")

@@ -102,7 +102,7 @@ def main(folder: Path) -> int:
             events = ledger.read_new()
             everything = mirror is None or deadline is not None or ledger.status != ledger_status
             mirror, ledger_status = mirror or Mirror(ledger, connect()), ledger.status
-            health = _tell("ok", health) if not health else health
+            health = health or _tell("ok", health)
             changed = dict.fromkeys(event["trial"] for event in events if "trial" in event)
             if everything or events:
                 mirror.copy(

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.models
-import mlflow.pyfunc
 import pandas as pd
+from mlflow.pyfunc.model import PythonModel
 
 
-class FaceModel(mlflow.pyfunc.PythonModel):
+class FaceModel(PythonModel):
     def load_context(self, context: Any) -> None:
         from fer_core.evaluation.predictor import Predictor
 

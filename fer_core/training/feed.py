@@ -32,6 +32,7 @@ class Feed:
     def batches(self, images: np.ndarray, views: np.ndarray, batch_size: int) -> Iterator[torch.Tensor]:
         """The given view of each given image, in order. All indices move to the device once, ahead of the loop."""
         slots = torch.from_numpy(self.slots[views, images]).to(self.table.device).split(batch_size)
+        inputs: Iterator[torch.Tensor]
         if self.normalise is None:
             inputs = (from_rows(self.table.take(rows).to(self.device, non_blocking=True)) for rows in slots)
         else:

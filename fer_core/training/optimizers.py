@@ -51,7 +51,9 @@ class _Group:
     def __init__(self, parameters: Sequence[torch.Tensor], recipe: Recipe) -> None:
         self._recipe = recipe
         self._state = {
-            p: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())) if recipe.optimizer == "adamw" else (torch.zeros_like(p),)
+            p: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(()))
+            if recipe.optimizer == "adamw"
+            else (torch.zeros_like(p),)
             for p in parameters
         }
 
@@ -82,7 +84,8 @@ class _LargeLayer:
     def __init__(self, layer: Any, recipe: Recipe) -> None:
         self._weight, self._recipe = layer.weight.requires_grad_(False), recipe
         self._momentum = torch.zeros_like(self._weight)
-        self._factors = factors = []  # the layer's input, then its output's gradient
+        factors: list[torch.Tensor] = []  # the layer's input, then its output's gradient
+        self._factors = factors
 
         def remember(_: nn.Module, inputs: tuple[torch.Tensor], output: torch.Tensor) -> None:
             if output.requires_grad:
@@ -93,7 +96,9 @@ class _LargeLayer:
 
     def update(self, rate: float) -> None:
         x, gradient = (factor.flatten(0, -2).float() for factor in self._factors)
-        self._momentum.addmm_(gradient.T, x, beta=self._recipe.momentum).add_(self._weight, alpha=self._recipe.weight_decay)
+        self._momentum.addmm_(gradient.T, x, beta=self._recipe.momentum).add_(
+            self._weight, alpha=self._recipe.weight_decay
+        )
         self._weight.add_(self._momentum, alpha=-rate)
 
 

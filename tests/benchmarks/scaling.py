@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""SIMULATED scaling: sleeping folds on logical slots of one machine, through the real tuner and ledger.
+
+Also the highest rates of the driver and of the store, which are what limit a large cluster.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fer_core.cluster.resources import Request
+from fer_core.cluster.runtime import ray_session
+from fer_core.models.catalog import BACKBONES
+from fer_core.search.dispatch import Dispatcher
+from fer_core.search.keeper import ClusterStore
+from fer_core.search.ledger import Ledger
+from fer_core.search.settings import Tuning
+from fer_core.search.space import Branch, SearchSpace
+from fer_core.search.study import Search
+from fer_core.search.tuner import run_trials
+from fer_core.search.workers import Context
+from fer_core.store.disk import DiskCache
+from fer_core.training.recipe import Recipe
+
+FOLDS = 3
+
+
+@dataclass
+class Sleeper:
+    context: Context
+    seconds: float
+
+    def __call__(self, recipe, outer, fold):
+        time.sleep(self.seconds)
+        return {"accuracy": 1 / (1 + abs(recipe.lr_scale - 40))}
+
+
+def sweep(trials, seconds):
+    """The wall time, and the folds' ledger events."""
+    axes = {"lr_scale": list(range(1, 101)), "head_lr_mult": list(range(1, 21))}
+    space = SearchSpace({"onet": Branch.of(BACKBONES["onet"], Tuning(Recipe()), axes, [])})
+    header, started = {"identity": {"protocol": {"folds": FOLDS, "seed": 0}}}, time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, Ledger.writing(Path(folder), header) as ledger:
+        search = Search(ledger, 0, "all", space, trials, "tpe", False)
+        run_trials(Dispatcher([search]), Sleeper(Context(None, None, Request(1, 0)), seconds))
+    return time.perf_counter() - started, [fold for trial in ledger.trials.values() for fold in trial.folds]
+
+
+def store_rates():
+    with tempfile.TemporaryDirectory() as folder:
+        store, rates = ClusterStore.start(DiskCache(Path(folder)), 10**9), {}
+        store.take_counters()
+        for name, count, size in (("small_steps_per_s", 500, 1000), ("gigabytes_per_s", 10, 10**8)):
+            started = time.perf_counter()
+            for number in range(count):
+                store.once(f"fold-{size}-{number}", lambda size=size: {"x": np.ones(size, np.uint8)})
+            rates[name] = round((count if size < 10**6 else count * size / 1e9) / (time.perf_counter() - started), 2)
+    return rates
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slots", type=int, nargs="+", default=[1, 4, 32])
+    parser.add_argument("--fold-seconds", type=float, default=10)
+    parser.add_argument("--trials-per-slot", type=int, default=3)
+    options = parser.parse_args()
+    result = {"simulated": True, "fold_seconds": options.fold_seconds, "efficiency": {}}
+    for slots in options.slots:
+        with ray_session(cpus=slots):
+            wall, folds = sweep(slots * options.trials_per_slot, options.fold_seconds)
+        ideal = options.trials_per_slot * FOLDS * options.fold_seconds
+        span = max(f["time"] for f in folds) - min(f["time"] - f["seconds"] for f in folds)
+        result["efficiency"][slots] = {
+            "from_first_fold": round(ideal / span, 3),
+            "with_start_up": round(ideal / wall, 3),
+        }
+    with ray_session(cpus=2):
+        times = sorted(fold["time"] for fold in sweep(200, 0)[1])
+        result["driver_folds_per_s"] = round(len(times) / (times[-1] - times[0]), 1)
+        result["store"] = store_rates()
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,199 @@
+"""Each layout on a generated tree with the real names, inside an extra parent folder, among an archive's litter."""
+
+import bz2
+import gzip
+import itertools
+import zipfile
+
+import numpy as np
+import pytest
+
+from fer_core.data.dataset import Selection, load
+from fer_core.errors import UserError
+from tests.support import picture
+
+seeds = itertools.count()
+
+
+@pytest.fixture
+def root(tmp_path):
+    folder = tmp_path / "download" / "unzipped"
+    for name in (".DS_Store", "Thumbs.db", "README", "readme.txt", "../__MACOSX/unzipped/._x.jpg"):
+        write(folder / name, "litter")
+    return folder
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def pictures(root, *names):
+    for name in names:
+        write(picture(root / name, next(seeds)).with_name(f"._{name.rpartition('/')[2]}"), "litter")
+
+
+def read(path, *fields):
+    dataset = load(Selection(path))
+    assert not dataset.unreadable
+    rows = {
+        r.path.rpartition("/")[2]: tuple(r.columns.get(f) or getattr(r, f) for f in fields) for r in dataset.records
+    }
+    return dataset.layout, rows
+
+
+def test_genki(root):
+    pictures(root, "files/file0001.jpg", "files/file0002.jpg")
+    write(root / "labels.txt", "1 0.1 0 0\r\n0 -0.5 0 0\r\n\r\n")
+    expected = {"file0001.jpg": ("smile", "frontal"), "file0002.jpg": ("non-smile", "non-frontal")}
+    assert read(root.parent, "label", "pose") == ("GENKI-4K", expected)
+
+
+def test_a_missing_genki_file_shifts_no_label(root):
+    pictures(root, "files/file0001.jpg", "files/file0003.jpg")
+    write(root / "labels.txt", "1 0 0 0\n1 0 0 0\n0 0 0 0\n")
+    dataset = load(Selection(root))
+    assert {r.path[-8:]: r.label for r in dataset.records} == {"0001.jpg": "smile", "0003.jpg": "non-smile"}
+    assert [path[-8:] for path in dataset.unreadable] == ["0002.jpg"]
+
+
+def test_the_larger_genki_release(root):
+    pictures(root, *(f"files/file00000000000000{n}.jpg" for n in (11, 22, 33)))
+    write(root / "Subsets/GENKI-4K/GENKI-4K_Images.txt", "file0000000000000033.jpg\nfile0000000000000011.jpg\n")
+    write(root / "Subsets/GENKI-4K/GENKI-4K_Labels.txt", "1 0 0 0\n0 0 0 0\n")
+    assert read(root, "label")[1] == {
+        "file0000000000000033.jpg": ("smile",),
+        "file0000000000000011.jpg": ("non-smile",),
+    }
+
+
+def test_jaffe(root):
+    pictures(root, "KA.AN1.39.tiff", "NA.HA2.203.tiff", "YM.NE3.51.jpg")
+    expected = {
+        "KA.AN1.39.tiff": ("angry", "KA"),
+        "NA.HA2.203.tiff": ("happy", "NA"),
+        "YM.NE3.51.jpg": ("neutral", "YM"),
+    }
+    assert read(root.parent, "label", "subject") == ("JAFFE", expected)
+
+
+def test_ckplus_takes_the_last_three_frames_of_labelled_sequences(root):
+    frames = "extended-cohn-kanade-images/cohn-kanade-images"
+    pictures(root, *(f"{frames}/S005/00{s}/S005_00{s}_{n:08}.png" for s in (1, 2) for n in range(8, 12)))
+    with pytest.raises(UserError, match="no labels"):
+        load(Selection(root))
+    write(root / "Emotion_labels/Emotion/S005/001/S005_001_00000011_emotion.txt", "   3.0000000e+00\n")
+    (root / "Emotion_labels/Emotion/S005/002").mkdir()
+    expected = {f"S005_001_{n:08}.png": ("disgust", "S005", "001") for n in (9, 10, 11)}
+    assert read(root.parent, "label", "subject", "sequence") == ("CK+", expected)
+
+
+def test_the_ck48_repack_keeps_its_subjects(root):
+    pictures(root, "anger/S010_004_00000017.png", "sadness/S011_002_00000020.png")
+    expected = {"S010_004_00000017.png": ("angry", "S010"), "S011_002_00000020.png": ("sad", "S011")}
+    assert read(root.parent, "label", "subject")[1] == expected
+
+
+def test_300w_needs_a_manifest_and_its_points_choose_the_face(root):
+    pictures(root, "01_Indoor/indoor_001.png", "02_Outdoor/outdoor_001.png")
+    points = "".join(f"{10 + n % 21}.0 {16 + n % 17}.0\n" for n in range(68))
+    write(root / "01_Indoor/indoor_001.pts", f"version: 1\nn_points: 68\n{{\n{points}}}\n")
+    with pytest.raises(UserError, match=r"300W.*manifest"):
+        load(Selection(root))
+    write(root / "labels.csv", "path,label\n01_Indoor/indoor_001.png,fear\n02_Outdoor/outdoor_001.png,sad\n")
+    assert read(root.parent, "box")[1] == {"indoor_001.png": ((10, 12, 30, 32),), "outdoor_001.png": (None,)}
+
+
+def fer_table(header="emotion,pixels,Usage", row="{0},{1},{2}"):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 2304))
+    rows = zip(
+        (0, 3, 6),
+        (" ".join(map(str, values)) for values in pixels),
+        ("Training", "PublicTest", "PrivateTest"),
+        strict=True,
+    )
+    return "\n".join([header, *(row.format(*cells) for cells in rows)]).encode(), pixels
+
+
+@pytest.mark.parametrize(
+    "name", ["fer2013.csv", "fer2013.csv.bz2", "fer2013.csv.gz", "fer2013.csv.zip", "icml_face_data.csv"]
+)
+def test_fer2013(root, name):
+    table, pixels = fer_table("emotion, Usage, pixels", "{0}, {2}, {1}") if "icml" in name else fer_table()
+    (root / name).write_bytes({"bz2": bz2.compress, ".gz": gzip.compress}.get(name[-3:], bytes)(table))
+    if name.endswith("zip"):
+        with zipfile.ZipFile(root / name, "w") as archive:
+            archive.writestr("fer2013.csv", table)
+    expected = {f"{name}#0": ("angry", "train"), f"{name}#1": ("happy", "validation"), f"{name}#2": ("neutral", "test")}
+    assert read(root.parent, "label", "split") == read(root / name, "label", "split") == ("FER2013", expected)
+    record = next(record for record in load(Selection(root)).records if record.label == "happy")
+    assert record.cropped
+    assert record.pixels.ravel().tolist() == pixels[1].tolist()
+
+
+def test_a_short_fer2013_row_is_named(root):
+    (root / "fer2013.csv").write_bytes(fer_table()[0] + b"\n2,1 2 3,Training")
+    with pytest.raises(UserError, match="row 5: pixels must be 2304"):
+        load(Selection(root))
+
+
+def test_ferplus_joins_by_position_and_leaves_out_ties(root):
+    (root / "fer2013.csv").write_bytes(fer_table()[0])
+    header = "Usage,Image name,neutral,happiness,surprise,sadness,anger,disgust,fear,contempt,unknown,NF\n"
+    rows = "Training,fer0000002.png,1,0,0,0,0,0,0,9,0,0\nPublicTest,,0,0,0,0,0,0,0,0,0,10\n"
+    rows += "PrivateTest,x,5,5,0,0,0,0,0,0,0,0\n"
+    write(root / "fer2013new.csv", header + rows)
+    assert read(root / "fer2013new.csv", "label") == ("FER+", {"fer2013.csv#0": ("contempt",)})
+    assert read(root, "label")[0] == "FER2013"
+
+
+def test_the_fer2013_folder_repack(root):
+    pictures(
+        root, "train/disgusted/Training_1.jpg", "test/fearful/PublicTest_2.jpg", "test/surprised/PrivateTest_3.jpg"
+    )
+    assert sorted(read(root.parent, "label", "split")[1].values()) == [
+        ("disgust", "train"),
+        ("fear", "validation"),
+        ("surprise", "test"),
+    ]
+
+
+def test_kdef_knows_one_person_across_sessions(root, capsys):
+    pictures(root, "AF01/AF01AFFL.JPG", "BF01/BF01HAS.JPG", "AM01/AM01SUHR.JPG", "AF31/AF31V.JPG")
+    assert read(root.parent, "label", "subject", "pose")[1] == {
+        "AF01AFFL.JPG": ("fear", "F01", "non-frontal"),
+        "BF01HAS.JPG": ("happy", "F01", "frontal"),
+        "AM01SUHR.JPG": ("surprise", "M01", "non-frontal"),
+    }
+    assert "AF31V.JPG" in capsys.readouterr().err
+
+
+def test_rafdb(root):
+    pictures(
+        root, "Image/original/train_00001.jpg", "Image/original/test_0001.jpg", "Image/aligned/test_0001_aligned.jpg"
+    )
+    write(root / "EmoLabel/list_patition_label.txt", "train_00001.jpg 1\ntest_0001.jpg 6\n")
+    expected = {"train_00001.jpg": ("surprise", "train", False), "test_0001_aligned.jpg": ("angry", "test", True)}
+    assert read(root.parent, "label", "split", "cropped") == ("RAF-DB", expected)
+
+
+def test_the_rafdb_repack(root):
+    pictures(root, "train/4/train_00001_aligned.jpg", "test/7/test_0001_aligned.jpg")
+    assert sorted(read(root, "label", "split")[1].values()) == [("happy", "train"), ("neutral", "test")]
+
+
+def test_class_folders_take_any_labels_and_any_file_names(root):
+    pictures(root, "Wink /zoë 日本.png", "wink/no-extension", "NE/deeper/a.JPG")
+    (root / "NE/deeper/loop").symlink_to(root)
+    assert read(root.parent, "label")[1] == {"zoë 日本.png": ("wink",), "no-extension": ("wink",), "a.JPG": ("ne",)}
+
+
+def test_a_lone_validation_folder_is_the_test_set(root):
+    pictures(root, "Train/happy/a.png", "val/happy/b.png")
+    assert read(root, "split")[1] == {"a.png": ("train",), "b.png": ("test",)}
+
+
+def test_an_unknown_layout_names_the_known_ones(root):
+    pictures(root, "a.png", "b.png")
+    with pytest.raises(UserError, match=r"one subfolder per class.*JAFFE"):
+        load(Selection(root))

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import scipy.ndimage
+import scipy.stats
+from sklearn import metrics
+
+from fer_core.evaluation.corruptions import Corruption, corrupted, suite
+from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 10), (10, 10), (3, 7), (3815, 4000)])
+def test_independent_images_get_wilsons_interval(right, count):
+    expected = scipy.stats.binomtest(right, count).proportion_ci(method="wilson")
+    assert accuracy_interval(np.arange(count) < right, np.arange(count)) == pytest.approx(tuple(expected), abs=1e-9)
+
+
+def test_the_paired_interval_agrees_with_scipys_t_test_on_subjects():
+    first, second = simulate(np.random.default_rng(0), subjects=30, each=20, accuracy=0.7, lead=0.05, spread=0.25)[:2]
+    expected = scipy.stats.ttest_rel(
+        first.reshape(30, 20).mean(1), second.reshape(30, 20).mean(1)
+    ).confidence_interval()
+    assert paired_interval(first, second, np.repeat(np.arange(30), 20)) == pytest.approx(tuple(expected), abs=0.003)
+
+
+def simulate(random, subjects, each, accuracy, lead, spread):
+    """Two models that mostly agree, each of which finds some subjects easier than others."""
+    groups = np.repeat(np.arange(subjects), each)
+    difficulty = random.random(len(groups))
+    first, second = (
+        difficulty < mean + random.uniform(-spread, spread, subjects)[groups] for mean in (accuracy + lead, accuracy)
+    )
+    return first, second, groups
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (400, 1, 0.93, 0.01, 0.03),
+        (60, 1, 0.6, 0.05, 0.2),
+        (6, 12, 0.6, 0.05, 0.3),
+        (3, 30, 0.7, 0, 0.2),
+        (30, 20, 0.7, 0.02, 0.25),
+    ],
+)
+def test_intervals_cover_the_truth(case):
+    random, (*_, accuracy, lead, _) = np.random.default_rng(1), case
+    covered = []
+    for _ in range(500):
+        first, second, groups = simulate(random, *case)
+        (low, high), (least, most) = accuracy_interval(second, groups), paired_interval(first, second, groups)
+        covered.append((low <= accuracy <= high, least <= lead <= most))
+    assert np.mean(covered, 0).min() >= 0.925
+    assert case[0] < 30 or np.mean(covered, 0).max() <= 0.99
+
+
+def test_class_scores_agree_with_scikit_learn():
+    labels, predictions = np.random.default_rng(0).choice(list("abc"), (2, 200), p=[0.6, 0.3, 0.1])
+    scores = class_scores(labels, predictions)
+    assert scores["confusion"] == metrics.confusion_matrix(labels, predictions).tolist()
+    assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predictions))
+    ours = [[row[name] for row in scores["per_class"].values()] for name in ("precision", "recall", "f1", "images")]
+    assert np.allclose(ours, metrics.precision_recall_fscore_support(labels, predictions))
+
+
+def test_calibration_on_a_worked_example():
+    result = calibration(np.array([0.55, 0.55, 0.95, 1.0]), np.array([True, False, True, False]))
+    assert result["error"] == pytest.approx((0.05 + 0.475) / 2)
+
+
+def test_the_papers_noise_and_blur(portrait):
+    (noisy,) = corrupted(np.full((256, 256, 3), 128, np.uint8), [Corruption("noise", 7)], seed=0)
+    assert (noisy.mean(), noisy.std()) == pytest.approx((128, 7), abs=0.06)
+    crop = np.asarray(portrait.resize((256, 256)))
+    (blurred,) = corrupted(crop, [Corruption("blur", 5)], seed=0)
+    expected = scipy.ndimage.gaussian_filter(crop.astype(float), 5, radius=10, mode="mirror", axes=(0, 1))
+    assert np.abs(blurred - expected).max() < 2
+
+
+def test_each_level_does_more_damage_than_the_last(portrait):
+    crop, damage = np.asarray(portrait.resize((256, 256))), {}
+    for (kind, _), version in zip(suite("all"), corrupted(crop, suite("all"), 0), strict=True):
+        damage.setdefault(kind, []).append(np.abs(version.astype(int) - crop).mean())
+    assert all(levels[0] > 0 and levels == sorted(set(levels)) for levels in damage.values())

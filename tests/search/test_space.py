@@ -1,0 +1,75 @@
+import random
+from dataclasses import fields
+
+import pytest
+
+from fer_core.cli.sweep import sweep_named
+from fer_core.errors import UserError
+from fer_core.models.catalog import BACKBONES, backbone_named
+from fer_core.search.defaults import default_tuning
+from fer_core.search.settings import Space
+from fer_core.search.space import Branch
+from fer_core.training.recipe import Recipe
+from tests.search.fakes import space_of
+
+
+def test_every_setting_can_be_searched():
+    assert set(Space.__annotations__) == {field.name for field in fields(Recipe)} - {"backbone"}
+
+
+def test_three_sources_give_16_ordered_subsets_and_two_baselines():
+    grid = list(space_of("abc").grid())
+    assert (grid[0].schedule, grid[0].order) == ("msptl", "a>b>c")
+    assert len({(recipe.schedule, recipe.order) for recipe in grid}) == len(grid) == 16 + 2
+
+
+def test_settings_without_effect_make_no_new_configuration():
+    assert space_of("a", source_lr_scale=[1, 2]).size(99) == 2 + 1 + 1
+    assert space_of(freeze=["conv4", "dense5"], lr_decay=[0.5, 1]).size(99) == 2
+    assert space_of("ab", freeze=["dense5"]).size(99) == 2  # with only a head to train: direct and TL
+
+
+@pytest.mark.parametrize(
+    "axes", [{}, {"order": ["b>a", "c"]}, {"schedule": ["ptl", "msptl"], "last_block": ["conv2", "all"]}]
+)
+def test_walking_reaches_exactly_the_grid_and_can_be_retraced(axes):
+    space, draws = space_of("abc", freeze=["none", "conv2", "dense5"], source_lr_scale=[1, 2], **axes), random.Random(0)
+    walked = {space.walk(lambda _, options: draws.choice(options)) for _ in range(6000)}
+    assert walked == set(space.grid())
+    assert all(space.walk(lambda name, _, recipe=recipe: space.picks(recipe)[name]) == recipe for recipe in walked)
+
+
+def test_many_sources_cost_nothing_up_front():
+    assert space_of([f"s{n}" for n in range(30)]).size(at_most=50) == 50
+
+
+def test_an_override_moves_the_starting_recipe_and_says_so():
+    space = space_of(lr_scale=["10", "3"])
+    assert (space.first.lr_scale, space.main.title) == (3, "the default recipe with lr_scale=3")
+
+
+@pytest.mark.parametrize(
+    ("axes", "message"),
+    [
+        ({"freeze": ["fc6"]}, "freeze for onet can't be 'fc6'.*none, conv1, conv2, conv3, conv4, dense5"),
+        ({"lr_scal": [1]}, "Did you mean lr_scale"),
+        ({"lr_scale": ["nan"], "epochs": ["2.5"]}, "lr_scale must be above 0, not nan.\nepochs must be a whole number"),
+        ({"optimizer": ["adam"]}, "sgd, adamw"),
+        ({"order": ["a>z"]}, "can't be 'z'.*a, b"),
+        ({"order": ["a>a"]}, "repeats a source"),
+        ({"size": [96]}, "only takes size=48"),
+        ({"freeze": "conv1"}, "needs a list"),
+        ({"epochs": [3], "steps": [10]}, "no effect"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_the_choices(axes, message):
+    with pytest.raises(UserError, match=message):
+        space_of("ab", **axes)
+
+
+@pytest.mark.parametrize("name", [*BACKBONES, "timm/resnet18.a1_in1k", "timm/vit_tiny_patch16_224", "timm/densenet121"])
+@pytest.mark.parametrize("sweep", ["msptl", "vgg_face"])
+def test_every_backbone_starts_from_its_own_recipe_in_both_regimes(sweep, name):
+    backbone = backbone_named(name)
+    tuning = sweep_named(sweep).tunings.get(name) or default_tuning(backbone)
+    assert Branch.of(backbone, tuning, {}, ["a"]).title == tuning.title

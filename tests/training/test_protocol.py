@@ -1,0 +1,158 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from fer_core.models.catalog import backbone_named
+from fer_core.store.base import unpack
+from fer_core.store.keys import kind_of
+from fer_core.training import optimizers
+from fer_core.training.job import Replay
+from fer_core.training.loop import Diverged
+from fer_core.training.recipe import Recipe
+from fer_core.training.views import training_views, view_numbers
+from tests.training.rig import Rig
+
+ONET = Recipe("onet", epochs=2, views=3, batch_size=10, source_epochs=1)
+RESNET = replace(ONET, backbone="timm/resnet10t", size=32, freeze="layer2")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "precision", "cuts"),
+    [
+        (replace(ONET, freeze="conv3", schedule="msptl", order="two>one"), "fp32", ["conv1", "conv3"]),
+        (replace(ONET, freeze="conv3", schedule="tl", flip_average=True), "fp32", ["conv2"]),
+        (replace(ONET, freeze="dense5", shift=False), "fp32", ["dense5"]),
+        (replace(ONET, freeze="conv3", epochs=1, views=1), "bf16", ["conv2"]),
+        (RESNET, "fp32", ["layer2"]),
+    ],
+)
+def test_a_fold_gives_the_same_result_with_the_cache_on_and_off(recipe, precision, cuts):
+    cached, plain = (Rig(recipe, backbone_named(recipe.backbone), precision, cuts=cuts) for cuts in (cuts, ()))
+    assert cached.trainer.feed(recipe, [cached.train], training_views(recipe, 0)).normalise is None
+    assert cached.fold(recipe) == plain.fold(recipe)
+
+
+def test_a_folds_result_doesnt_depend_on_what_ran_before_it():
+    used = Rig(ONET)
+    used.fold(replace(ONET, lr_scale=3, schedule="ptl"))
+    assert used.fold(ONET) == Rig(ONET).fold(ONET)
+
+
+def test_frozen_weights_and_buffers_stay_bit_identical():
+    rig = Rig(RESNET, backbone_named(RESNET.backbone))
+    before = copy.deepcopy(rig.store.values["weights"])
+    trained = rig.trainer.retrain(replace(RESNET, schedule="msptl", order="one"), rig.train, Replay(2))
+    after = rig.trainer.pretrained(RESNET.backbone).state_dict()
+    assert any("layer1" in name and "running_mean" in name for name in after)
+    assert all(np.array_equal(before[name], value) for name, value in after.items())
+    assert {name.partition(".")[0] for name in trained} == {"info", "layer3", "layer4", "head"}
+    assert not any(np.array_equal(before[name], value) for name, value in trained.items() if name in before)
+
+
+@pytest.mark.parametrize(("optimizer", "large_layer"), [("sgd", False), ("sgd", True), ("adamw", False)])
+def test_the_recipes_steps_match_a_plain_pytorch_loop(optimizer, large_layer, monkeypatch):
+    if large_layer:
+        monkeypatch.setattr(optimizers, "LARGE_LAYER_WEIGHTS", 200_000)  # dense5 then takes fc6's path
+    recipe = replace(ONET, freeze="conv2", optimizer=optimizer, lr=0.02 if optimizer == "sgd" else 1e-4, lr_scale=0.5)
+    recipe = replace(
+        recipe, head_lr_mult=20, lr_decay=0.5, weight_decay=5e-2, lr_schedule="plateau", label_smoothing=0.1
+    )
+    rig = Rig(recipe, cuts=["conv2"])
+    replay = Replay(epochs=3, decays=(2,))
+    ours = rig.trainer.retrain(recipe, rig.train, replay)
+
+    seed = rig.job.target_stage(recipe, rig.train, None, replay).seed
+    model = copy.deepcopy(rig.trainer.pretrained("onet"))
+    model.add_module("head", nn.Linear(256, 2))
+    torch.manual_seed(seed)
+    nn.init.normal_(model.head.weight, std=1e-4**0.5)
+    nn.init.zeros_(model.head.bias)
+    rate = recipe.lr * 0.5
+    rates = {"conv3": rate / 4, "conv4": rate / 2, "dense5": rate, "head": 20 * rate}
+    groups = [
+        {"params": model.get_submodule(name).requires_grad_().parameters(), "lr": lr} for name, lr in rates.items()
+    ]
+    plain = (
+        torch.optim.SGD(groups, momentum=0.9, weight_decay=5e-2)
+        if optimizer == "sgd"
+        else torch.optim.AdamW(groups, weight_decay=5e-2)
+    )
+    schedule = torch.optim.lr_scheduler.MultiStepLR(plain, [2], 0.1)
+    random, views, ids = np.random.default_rng(seed), training_views(recipe, 0), rig.train.ids
+    for epoch in range(3):
+        for rows in torch.from_numpy(random.permutation(len(ids))).split(10):
+            crops = []
+            for row in rows.tolist():
+                view = views[view_numbers(ids, 0, epoch, 3)[row]]
+                top, left = view.offsets(ids, 6)[row]
+                crop = rig.pixels[rig.train.images][row, top : top + 48, left : left + 48]
+                crops.append(crop[:, ::-1] if view.mirrored else crop)
+            x = (torch.tensor(np.stack(crops)).permute(0, 3, 1, 2) - 127.5) / 128
+            plain.zero_grad()
+            nn.functional.cross_entropy(model(x), rows % 2, label_smoothing=0.1).backward()
+            plain.step()
+        schedule.step()
+    for name, value in model.state_dict().items():
+        if name.startswith(tuple(rates)):
+            torch.testing.assert_close(torch.from_numpy(ours[name]), value, rtol=1e-3, atol=2e-5)
+
+
+def test_trials_share_source_stages_unless_the_source_rate_or_depth_differs():
+    recipe = replace(ONET, freeze="conv3", schedule="msptl", order="one>two", epochs=1)
+    rig = Rig(recipe)
+
+    def stages_after(**changes):
+        rig.fold(replace(recipe, **changes))
+        return sum(kind_of(key) == "source" for key in rig.store.values)
+
+    assert (
+        stages_after() == stages_after(lr_scale=4, weight_decay=0.5, head_lr_mult=3) == stages_after(order="one") == 2
+    )
+    assert [stages_after(order="two>one"), stages_after(source_lr_scale=2), stages_after(freeze="conv4")] == [4, 6, 8]
+
+
+def test_the_baseline_schedules_pool_as_the_paper_does():
+    rig = Rig(ONET)
+    tl, ptl = (rig.job.target_stage(replace(ONET, schedule=name), rig.train, rig.validation) for name in ("tl", "ptl"))
+    assert (tl.previous, tl.classes, tl.validation) == (None, list("abcxyz"), (rig.validation,))
+    assert sum(len(part.rows) for part in tl.train) == 48 + 30 + 30
+    assert (ptl.classes, ptl.previous.classes, ptl.previous.previous) == (list("ab"), list("bcxyz"), None)
+    model = rig.trainer.retrain(replace(ONET, schedule="tl", freeze="conv3"), rig.train, Replay(1))
+    assert (len(model["head.bias"]), unpack(model["info"])["classes"]) == (2, ["a", "b"])
+
+
+def test_the_loop_learns_stops_early_and_lowers_the_rate(monkeypatch):
+    assert Rig(ONET).fold(replace(ONET, epochs=4))["accuracy"] == 1
+
+    def curves(**changes):
+        scores = iter([(5, 0.5), (3, 0.7), (4, 0.7), (4, 0.6), (2, 0.9), (3, 0.8), (3, 0.8), (3, 0.8)])
+        monkeypatch.setattr("fer_core.training.loop.validate", lambda *_: next(scores))
+        return Rig(ONET).fold(replace(ONET, **{"epochs": 8, "freeze": "dense5"} | changes))
+
+    stopped = curves(patience=1)
+    assert (stopped["best_epoch"], stopped["accuracy"], len(stopped["curves"]["lr"])) == (2, 0.7, 3)
+    stalled = curves(lr_schedule="plateau", monitor="accuracy")
+    assert (stalled["best_epoch"], stalled["decays"]) == (5, [4, 7])
+    assert stalled["curves"]["lr"] == pytest.approx([1e-3] * 4 + [1e-4] * 3 + [1e-5])
+    assert curves(steps=7)["images_drawn"] == 48 + 20 + 2 * 12
+
+
+def test_a_replay_takes_the_folds_medians():
+    folds = [{"best_epoch": 9, "decays": [3, 6]}, {"best_epoch": 7, "decays": [5]}, {"best_epoch": 2, "decays": [4]}]
+    assert Replay.median_of(folds) == Replay(7, (4,))
+
+
+def test_divergence_is_reported():
+    with pytest.raises(Diverged, match="diverged: train_loss was nan in epoch 1"):
+        Rig(ONET).fold(replace(ONET, optimizer="sgd", lr=1e12))
+
+
+def test_balancing_draws_each_class_equally():
+    from fer_core.training.loop import _epoch_order
+
+    labels = np.array([0] * 90 + [1] * 10)
+    assert np.bincount(labels[_epoch_order(labels, True, np.random.default_rng(0))]).tolist() == [50, 50]
