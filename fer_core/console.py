@@ -71,7 +71,7 @@ class Progress:
 
     def _line(self) -> str:
         line = f"{self._title}: {self._shown:,}/{self._total:,}{self._note}"
-        if self._done_at_start < self._done < self._total:
+        if self._done_at_start + min(2, self._total / 4) <= self._done < self._total:  # sooner, it is mostly start-up
             pace = (time.monotonic() - self._started) / (self._done - self._done_at_start)
             line += f", about {duration(pace * (self._total - self._done))} left"
         return line

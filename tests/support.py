@@ -70,7 +70,7 @@ def finish(process, fails=False):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -22,6 +22,8 @@ class UnreadableImage(Exception):
 def decode(photo: Photo) -> np.ndarray:
     """Upright 8-bit RGB pixels, with anything transparent shown on white."""
     if isinstance(photo, np.ndarray):
+        if photo.dtype != np.uint8 or photo.ndim < 2 or photo.shape[2:] not in ((), (3,)):
+            raise UnreadableImage(f"an array must hold 8-bit grey or RGB pixels, not {photo.dtype} of {photo.shape}")
         return photo if photo.ndim == 3 else np.repeat(photo[..., None], 3, axis=2)
     too_large = UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
     try:

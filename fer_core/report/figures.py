@@ -111,7 +111,9 @@ def _importance(ledger: Ledger) -> dict[str, float]:
     scores -= np.array([scores[outers == outer].mean() for outer in outers])
     columns = [[stages(t.recipe) if name == "stages" else getattr(t.recipe, name) for t in trials] for name in names]
     features = np.stack([np.unique(column, return_inverse=True)[1] for column in columns], 1)
-    shares = ExtraTreesRegressor(64, min_samples_leaf=2, random_state=0).fit(features, scores).feature_importances_
+    # Each split is on a setting drawn at random, so settings that changed together share the credit.
+    forest = ExtraTreesRegressor(200, max_features=1, min_samples_leaf=2, random_state=0)
+    shares = forest.fit(features, scores).feature_importances_
     return dict(sorted(zip(names, shares.tolist(), strict=True), key=lambda pair: pair[1]))
 
 

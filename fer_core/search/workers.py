@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from fer_core.cluster.resources import Request
+from fer_core.errors import UserError
 from fer_core.search.keeper import ClusterStore
 from fer_core.training.job import Job
 
@@ -87,10 +88,16 @@ def _each(function: Callable[..., Any], bundle: list[tuple[int, tuple[Any, ...]]
     import cv2
 
     cv2.setNumThreads(threads)
-    return [
-        (position, function(*(ray.get(value) if isinstance(value, ray.ObjectRef) else value for value in arguments)))
-        for position, arguments in bundle
-    ]
+    results = []
+    for position, arguments in bundle:
+        try:
+            values = [ray.get(value) if isinstance(value, ray.ObjectRef) else value for value in arguments]
+            results.append((position, function(*values)))
+        except RuntimeError as error:
+            if type(error).__name__ != "OutOfMemoryError":  # PyTorch's, which not every task has imported
+                raise
+            raise UserError("Out of GPU memory. Give each trial more of a card with --gpus-per-trial.") from None
+    return results
 
 
 _call_each: Any = ray.remote(_each)

@@ -1,12 +1,13 @@
 """Which MLflow store is meant."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import filelock
 
 from fer_core.errors import UserError
-from fer_core.files import absolute, home
+from fer_core.files import absolute, home, replacing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,7 +30,7 @@ def artifact_root() -> str | None:
 
 
 def connect() -> "MlflowClient":
-    """A client that fails fast. Only one process at a time creates a new database's tables."""
+    """A client that fails fast."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # a blind retry could create a run twice
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -39,6 +40,17 @@ def connect() -> "MlflowClient":
 
     mlflow.store.db.utils.MAX_RETRY_COUNT = 1  # it would back off for minutes on a database that is down
     mlflow.set_tracking_uri(tracking_uri())
-    home().mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(home() / ".mlflow.lock"):
-        return mlflow.MlflowClient()
+    if tracking_uri().startswith("sqlite:///"):
+        _create_if_new(Path(tracking_uri().removeprefix("sqlite:///")))
+    return mlflow.MlflowClient()
+
+
+def _create_if_new(database: Path) -> None:
+    """MLflow can't open a store whose creation raced or was cut short, so it is made aside and moved into place."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(database.with_name(f".{database.name}.lock")):
+        if not database.exists():
+            with replacing(database) as scratch:
+                SqlAlchemyStore(f"sqlite:///{scratch}", (home() / "artifacts").as_uri()).engine.dispose()

@@ -10,7 +10,7 @@ from fer_core.tracking.location import connect, tracking_uri
 def server_command(port: int, option: str = "--port") -> tuple[list[str], dict[str, str]]:
     """The command, and the variables to add. The URI is among those, since it may hold a password."""
     require_free(port, f"Give another with {option}")
-    connect()  # creates the tables under our lock
+    connect()  # so that the server never creates the store
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     return command, {
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
