@@ -7,6 +7,7 @@ from pathlib import Path
 from fer_core.files import home
 
 USER_HOME = "FER_USER_HOME"
+UI_ADDRESS = "FER_UI_ADDRESS"  # tells a job where its cluster serves the MLflow UI
 LONGEST_TEMP_ROOT = 24  # characters; Ray adds about 70 to its folder's name, and a socket's path may have 107
 
 

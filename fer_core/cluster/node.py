@@ -19,7 +19,7 @@ from typing import Any
 
 import psutil
 
-from fer_core.cluster.environment import daemon_environment, temp_root
+from fer_core.cluster.environment import UI_ADDRESS, daemon_environment, temp_root
 from fer_core.console import redact, say
 from fer_core.errors import UserError
 from fer_core.files import home, write_json
@@ -50,7 +50,7 @@ def start_head(
         "ui": redact(ui_address),
     }
     with _starting(state, loopback=host is None, token=_token(create=True)) as environment:
-        ui = None
+        ui, environment[UI_ADDRESS] = None, state["ui"]
         if server:
             with (_folder() / "mlflow.log").open("wb") as log:
                 streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
@@ -65,7 +65,7 @@ def start_head(
             if ui.poll() is not None or time.monotonic() > deadline:
                 raise UserError(f"The MLflow server didn't start. See {_folder() / 'mlflow.log'}.")
             time.sleep(0.2)
-    say(f"Ray head:     {state['address']}\nRay jobs:     {state['jobs']}\nMLflow UI:    {state['ui']}")
+    say(f"Ray head:     {state['address']}\nRay jobs:     {state['jobs']}")
 
 
 def start_worker(address: str, cpus: int | None, gpus: int | None) -> None:
@@ -123,7 +123,8 @@ def _starting(state: dict[str, str], loopback: bool, token: dict[str, str]) -> I
     write_json(_folder() / "node.json", state | {"mark": mark, "loopback": loopback})
     # Jobs get the head's environment, so this Python comes first on their PATH even if it wasn't activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    own = {MARK: mark, "PATH": path, "RAY_TMPDIR": temp_root()}
+    # SPT_NOENV keeps a process that renames itself, as Ray's do, from writing over its environment and the mark.
+    own = {MARK: mark, "SPT_NOENV": "1", "PATH": path, "RAY_TMPDIR": temp_root()}
     try:
         yield os.environ | daemon_environment(_folder(), loopback=loopback) | token | own
     except BaseException:

@@ -4,6 +4,7 @@ import os
 import shlex
 from typing import TYPE_CHECKING
 
+from fer_core.cluster.environment import UI_ADDRESS
 from fer_core.console import say
 from fer_core.driver.needs import cuts_needed, pixels_needed
 from fer_core.driver.plan import MAX_TRIALS, Plan
@@ -79,14 +80,14 @@ def leaderboard(ledger: Ledger) -> None:
         say(f"{errors} trials ended in an error. The same command tries them again.")
 
 
-def next_steps(ledger: Ledger, tracking_fault: str | None) -> None:
+def next_steps(ledger: Ledger, page: str, tracking_fault: str | None) -> None:
     folder = shlex.quote(str(ledger.folder))
     names = [name for name in ("FER_HOME", "MLFLOW_TRACKING_URI") if os.environ.get(name)]
     values = {"FER_HOME": str(home()), "MLFLOW_TRACKING_URI": tracking_uri()}
     uri = values["MLFLOW_TRACKING_URI"]
-    browse = (
-        uri if uri.startswith("http") else "".join(f"{name}={shlex.quote(values[name])} " for name in names) + "fer ui"
-    )
+    server = uri if uri.startswith("http") else os.environ.get(UI_ADDRESS)
+    command = "".join(f"{name}={shlex.quote(values[name])} " for name in names) + "fer ui"
+    browse = f"{server.rstrip('/')}/{page}" if server else f"{command}\n         then http://127.0.0.1:5000/{page}"
     say(f"\nReport:  {ledger.folder / 'report.html'}")
     say(f"Runs:    {browse}")
     if ledger.final:

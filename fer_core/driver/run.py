@@ -72,7 +72,8 @@ def run_sweep(sweep: Sweep, options: Options) -> None:
             write_report(ledger)
             ledger.append("stop", status="finished")
         messages.leaderboard(ledger)
-        messages.next_steps(ledger, mirror.finish())
+        fault = mirror.finish()
+        messages.next_steps(ledger, mirror.page, fault)
 
 
 def _work(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[str, Arrays]) -> None:

@@ -12,7 +12,7 @@ from fer_core.console import say
 from fer_core.errors import UserError
 from fer_core.files import home
 from fer_core.store.keys import PACKAGE
-from fer_core.tracking.location import tracking_uri
+from fer_core.tracking.location import tracking_uri, ui_page
 
 
 class MirrorHandle:
@@ -28,6 +28,7 @@ class MirrorHandle:
             env=os.environ | {"MLFLOW_TRACKING_URI": self._uri, "FER_HOME": str(home())},
             start_new_session=True,  # out of Ctrl-C's reach
         )
+        self.page = ui_page()
         self._health, self._heard = "it stopped without a word", threading.Event()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -50,6 +51,9 @@ class MirrorHandle:
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
+            if line.startswith("#"):
+                self.page = line.strip()
+                continue
             if self._heard.is_set() and "ok" in (self._health, line.strip()):
                 say(
                     "MLflow is up to date again."

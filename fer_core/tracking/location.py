@@ -24,6 +24,11 @@ def tracking_uri() -> str:
     return uri
 
 
+def ui_page(path: str = "") -> str:
+    """The end of a link into the UI. Without the query, MLflow opens its GenAI view, in which a sweep looks empty."""
+    return f"#/experiments{path}?workflowType=machine_learning"
+
+
 def artifact_root() -> str | None:
     """Where artifacts go when no server decides that. MLflow's own default is the current folder."""
     return None if tracking_uri().startswith(("http", "databricks")) else (home() / "artifacts").as_uri()

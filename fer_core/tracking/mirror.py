@@ -17,7 +17,7 @@ import filelock
 from fer_core.console import redact
 from fer_core.search.ledger import Ledger, Trial
 from fer_core.store.keys import digest
-from fer_core.tracking.location import artifact_root, connect
+from fer_core.tracking.location import artifact_root, connect, ui_page
 from fer_core.tracking.registry import register_model
 from fer_core.tracking.runs import STATUSES, Run, runs_of
 
@@ -44,12 +44,15 @@ class Mirror:
             token = page.token or ""
 
     def copy(self, trials: Iterable[Trial], driver_alive: bool) -> None:
-        for run in runs_of(self._ledger, trials, driver_alive):
+        for run in runs_of(self._ledger, trials, driver_alive, self.page_of):
             state = digest(run), STATUSES[run.status]
             written = self._written.get(run.id, ("", "RUNNING"))
             if state != written and written[0] != "deleted":
                 self._write(run, state[0], set_status=state[1] != written[1] or state[1] != "RUNNING")
                 self._written[run.id] = state
+
+    def page_of(self, id_: str) -> str:
+        return ui_page(f"/{self._experiment}/runs/{self._ids.get(id_, '')}")
 
     def _write(self, run: Run, revision: str, set_status: bool) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -93,7 +96,10 @@ class Mirror:
 
 
 def main(folder: Path) -> int:
-    """Runs until standard input closes. Each change in health is a line on standard output: `ok`, or the fault."""
+    """Runs until standard input closes. Each change in health is a line on standard output: `ok`, or the fault.
+
+    After a clean end, the last line is the sweep's page in the UI.
+    """
     ledger, mirror, health, deadline, ledger_status = Ledger(folder), None, "", None, ""
     while True:
         if deadline is None and select.select([sys.stdin], [], [], POLL_SECONDS if health else 0)[0]:
@@ -110,6 +116,7 @@ def main(folder: Path) -> int:
                 )
             health = _tell("ok", health)
             if deadline is not None:
+                _tell(mirror.page_of("sweep"), health)
                 return 0
         except Exception as error:
             mirror, health = None, _tell(_cause(error), health)

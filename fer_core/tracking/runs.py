@@ -1,7 +1,7 @@
 """The MLflow runs that a ledger stands for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -38,11 +38,13 @@ class Run:
     has_model: bool = False
 
 
-def runs_of(ledger: Ledger, trials: Iterable[Trial], driver_alive: bool) -> Iterator[Run]:
+def runs_of(
+    ledger: Ledger, trials: Iterable[Trial], driver_alive: bool, page_of: Callable[[str], str]
+) -> Iterator[Run]:
     """The sweep's run, those of `trials` and their folds, and the final ones. Parents come before children."""
     status = "interrupted" if ledger.status == "running" and not driver_alive else ledger.status
     leaders = [t for outer in range(len(ledger.header["splits"])) for t in ledger.ranked(outer)[:1]]
-    yield _sweep(ledger, status, leaders)
+    yield _sweep(ledger, status, leaders, page_of)
     for trial in trials:
         is_cut_off = trial.status == "running" and status != "running"
         yield _trial(
@@ -51,9 +53,10 @@ def runs_of(ledger: Ledger, trials: Iterable[Trial], driver_alive: bool) -> Iter
         yield from (_fold(ledger, trial, number, fold) for number, fold in enumerate(trial.folds, 1))
     for number, final in enumerate(ledger.finals, 1):
         yield from (_final(ledger, number, final, outer) for outer in range(len(ledger.header["splits"])))
+    yield _sweep(ledger, status, leaders, page_of)  # again, now that it can link to its best trials
 
 
-def _sweep(ledger: Ledger, status: str, leaders: list[Trial]) -> Run:
+def _sweep(ledger: Ledger, status: str, leaders: list[Trial], page_of: Callable[[str], str]) -> Run:
     header, identity = ledger.header, ledger.header["identity"]
     params = {
         "data": header["data"]["name"],
@@ -72,9 +75,11 @@ def _sweep(ledger: Ledger, status: str, leaders: list[Trial]) -> Run:
     points = [
         (f"test_{name}", f["summary"][name], step, f["time"]) for step, f in enumerate(ledger.finals) for name in names
     ]
-    best = [f"{wording.trial_name(t, header)} ({wording.configuration(t.recipe, header)})" for t in leaders]
-    note = [" ".join(wording.answer(ledger)), *(f"Best by validation accuracy: {text}" for text in best)]
-    tags = {"fer.folder": str(ledger.folder), "mlflow.note.content": "\n\n".join(map(markdown_text, note))}
+    note = [markdown_text(" ".join(wording.answer(ledger)))]
+    for trial in leaders:
+        settings = markdown_text(wording.configuration(trial.recipe, header))
+        note.append(f"Best by validation: [{wording.trial_name(trial, header)}]({page_of(trial.id)}), with {settings}")
+    tags = {"fer.folder": str(ledger.folder), "mlflow.note.content": "\n\n".join(note)}
     if ledger.runs:
         tags |= {f"version.{name}": version for name, version in ledger.runs[-1]["versions"].items()}
         tags["fer.command"] = redact(ledger.runs[-1]["command"])

@@ -4,7 +4,7 @@ import sys
 
 from fer_core.cluster.node import require_free
 from fer_core.files import home
-from fer_core.tracking.location import connect, tracking_uri
+from fer_core.tracking.location import connect, tracking_uri, ui_page
 
 
 def server_command(port: int, option: str = "--port") -> tuple[list[str], dict[str, str]]:
@@ -17,3 +17,11 @@ def server_command(port: int, option: str = "--port") -> tuple[list[str], dict[s
         "MLFLOW_ARTIFACTS_DESTINATION": str(home() / "artifacts"),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB
     }
+
+
+def recent_pages() -> dict[str, str]:
+    """The UI's pages for the latest sweeps, and for all experiments."""
+    client = connect()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    sweeps = [run.info for run in client.search_runs(experiments, "tags.`fer.level` = 'sweep'", max_results=5)]
+    return {run.run_name: ui_page(f"/{run.experiment_id}/runs/{run.run_id}") for run in sweeps} | {"all": ui_page()}

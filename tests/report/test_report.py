@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 
 import pytest
 
 from fer_core.report.wording import verdict
+from fer_core.search.ledger import Ledger
 from tests.support import fer, free_port, read_csv, serving
 
 HOSTILE = "=<script>alert(1)</script> $x^$ 50%_&"
@@ -74,12 +76,10 @@ def test_fer_ui_leads_to_the_best_trials_curves(browser, finished, tmp_path):
     url = f"http://127.0.0.1:{(port := free_port())}"
     with serving(url, "ui", "--port", port, cwd=tmp_path):
         page = browser.new_page(viewport={"width": 1500, "height": 900})
-        page.goto(f"{url}/#/experiments")
-        page.get_by_role("link", name="msptl").click()
-        page.get_by_role(
-            "link", name=f"msptl on target, {json.loads((finished.folder / 'sweep.json').read_text())['id'][:4]}"
-        ).click()
-        page.get_by_role("link", name="(best)").first.click()
+        page.goto(f"{url}/{re.search('#/experiments/.*', finished.log)[0]}")  # the link that the sweep printed
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name=f"trial {Ledger(finished.folder).ranked(0)[0].number}", exact=True).click()
+        page = opened.value
         page.get_by_role("link", name="fold 1").first.click()
         page.get_by_text("Model metrics").first.click()
         page.get_by_text("val_loss").first.wait_for()

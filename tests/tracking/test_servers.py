@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -87,7 +88,7 @@ def test_postgresql_gets_the_same_records_as_sqlite_and_no_password(faces, tmp_p
         return {
             run.data.tags["fer.run"]: (
                 *(run.info.run_name, run.info.status, run.info.start_time, run.data.params),
-                {name: text for name, text in run.data.tags.items() if name != "mlflow.parentRunId"},
+                {n: re.sub(r"(/\d+/runs/)?[0-9a-f]{32}", "ID", text) for n, text in run.data.tags.items()},
                 {
                     n: sorted((p.step, p.value) for p in client.get_metric_history(run.info.run_id, n))
                     for n in run.data.metrics
