@@ -26,7 +26,7 @@ def up(host: str | None, port: int, dashboard_port: int, ui_port: int, cpus: int
     """Start a Ray head and an MLflow server. Jobs run in the current folder."""
     from fer_core.cluster.node import start_head
     from fer_core.console import say
-    from fer_core.tracking.location import tracking_uri, ui_page
+    from fer_core.tracking.location import UI_HINT, tracking_uri
     from fer_core.tracking.server import server_command
 
     remote = tracking_uri() if tracking_uri().startswith("http") else None
@@ -40,7 +40,7 @@ def up(host: str | None, port: int, dashboard_port: int, ui_port: int, cpus: int
         address,
         None if remote else lambda: server_command(ui_port, "--ui-port"),
     )
-    say(f"MLflow UI:    {address.rstrip('/')}/{ui_page()}")
+    say(f"MLflow UI:    {address}  ({UI_HINT})")
     say("\nRun a sweep:  ray job submit sweeps/msptl.py")
     if host:
         say(f"Add a node:   copy ~/.ray/auth_token to it, then run: fer cluster join {host}:{port}")

@@ -29,16 +29,17 @@ def main() -> None:
 def ui(port: int) -> None:
     """Serve the MLflow UI on the store that sweeps write to."""
     from fer_core.console import say
-    from fer_core.tracking.location import tracking_uri
+    from fer_core.tracking.location import UI_HINT, tracking_uri
     from fer_core.tracking.server import recent_pages, server_command
 
     if tracking_uri().startswith("http"):
         say(f"The runs are on the server at {tracking_uri()}")
         return
     command, environment = server_command(port)
-    say(f"Serving {tracking_uri()} in a few seconds. Ctrl-C stops it.")
+    say(f"Serving {tracking_uri()} at http://127.0.0.1:{port} in a few seconds. Ctrl-C stops it.")
     for name, page in recent_pages().items():
         say(f"  {name}: http://127.0.0.1:{port}/{page}")
+    say(UI_HINT)
     os.execve(command[0], [*command, "--uvicorn-opts", "--log-level warning"], os.environ | environment)
 
 

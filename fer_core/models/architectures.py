@@ -8,6 +8,7 @@ from torch import nn
 
 from fer_core.models.catalog import Backbone
 from fer_core.models.prelu import PooledPReLU
+from fer_core.models.winograd import use_winograd
 
 State = dict[str, torch.Tensor]
 
@@ -33,6 +34,7 @@ def build_blocks(backbone: Backbone, state: Mapping[str, torch.Tensor] | None = 
         blocks = _blocks(backbone, None)
     if state is not None:
         blocks.load_state_dict(state, assign=True)
+    use_winograd(blocks)
     return blocks
 
 

@@ -12,6 +12,8 @@ from fer_core.files import absolute, home, replacing
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+UI_HINT = "To list the runs, choose Model training at the top left."
+
 
 def tracking_uri() -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"

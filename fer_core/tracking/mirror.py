@@ -17,13 +17,14 @@ import filelock
 from fer_core.console import redact
 from fer_core.search.ledger import Ledger, Trial
 from fer_core.store.keys import digest
-from fer_core.tracking.location import artifact_root, connect, ui_page
+from fer_core.tracking.location import UI_HINT, artifact_root, connect, ui_page
 from fer_core.tracking.registry import register_model
 from fer_core.tracking.runs import STATUSES, Run, runs_of
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development", "mlflow.note.content": UI_HINT}
 POLL_SECONDS = 1
 PATIENCE_SECONDS = 20  # with an outage, once the driver is done
 
@@ -84,9 +85,7 @@ class Mirror:
 
         if self._client.get_experiment_by_name(name) is None:
             with contextlib.suppress(MlflowException):  # another sweep may get there first
-                self._client.create_experiment(
-                    name, artifact_root(), {"mlflow.experimentKind": "custom_model_development"}
-                )
+                self._client.create_experiment(name, artifact_root(), EXPERIMENT_TAGS)
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             raise MlflowException(f"the experiment {name!r} can't be created")

@@ -20,8 +20,8 @@ def server_command(port: int, option: str = "--port") -> tuple[list[str], dict[s
 
 
 def recent_pages() -> dict[str, str]:
-    """The UI's pages for the latest sweeps, and for all experiments."""
+    """The UI's pages for the latest sweeps."""
     client = connect()
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     sweeps = [run.info for run in client.search_runs(experiments, "tags.`fer.level` = 'sweep'", max_results=5)]
-    return {run.run_name: ui_page(f"/{run.experiment_id}/runs/{run.run_id}") for run in sweeps} | {"all": ui_page()}
+    return {run.run_name: ui_page(f"/{run.experiment_id}/runs/{run.run_id}") for run in sweeps}

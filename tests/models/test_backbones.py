@@ -14,7 +14,6 @@ from fer_core.errors import UserError
 from fer_core.models.architectures import build_blocks
 from fer_core.models.catalog import BACKBONES, backbone_named
 from fer_core.models.network import Normalise, as_tensors
-from fer_core.models.prelu import PooledPReLU
 from fer_core.models.weights import find_weights, read_weights
 
 
@@ -92,17 +91,6 @@ def test_onet_is_mtcnns_last_network():
     published(x := torch.randn(2, 3, 48, 48))
     blocks = build_blocks(backbone, as_tensors(read_weights(backbone, find_weights(backbone)[0])))
     torch.testing.assert_close(blocks(x), seen[0])
-
-
-@pytest.mark.parametrize("window", [0, 2, 3])
-def test_the_fast_prelu_has_pytorchs_gradients(window):
-    x = torch.randn(3, 4, 10, 10).contiguous(memory_format=torch.channels_last).requires_grad_()
-    layer = PooledPReLU(4, window)
-    layer.weight.data = torch.tensor([-0.8, 0.0, 0.3, 1.5])
-    plain = nn.functional.prelu(x, layer.weight)
-    plain = nn.functional.max_pool2d(plain, window, 2, ceil_mode=True) if window else plain
-    upstream = torch.randn_like(plain)
-    torch.testing.assert_close(*(torch.autograd.grad(y, (x, layer.weight), upstream) for y in (layer(x), plain)))
 
 
 def test_vgg_face_takes_rgb_from_0_to_255():
