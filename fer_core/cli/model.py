@@ -30,7 +30,7 @@ def predict(model: str, paths: tuple[Path, ...], annotate: Path | None) -> None:
     if not files:
         raise UserError(f"There are no images in {absolute(paths[0])}.")
     results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None)
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     write_rows(sys.stdout, [("path", "face", "prediction", "probability")])
     unreadable = 0
     for path, faces in results:

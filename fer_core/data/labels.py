@@ -33,7 +33,7 @@ CODES = {
 
 def fold(text: str) -> str:
     """Text without the differences that nobody means: case, stray spaces and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def canonical(labels: Iterable[str]) -> dict[str, str]:
@@ -41,7 +41,7 @@ def canonical(labels: Iterable[str]) -> dict[str, str]:
 
     Two-letter codes count only when most of the set's labels are expressions: among compass points, NE stays `ne`.
     """
-    names = {label: _SYNONYMS.get(re.sub(r"[ _-]", "", fold(label)), fold(label)) for label in set(labels)}
+    names = {label: _SYNONYMS.get(re.sub(r"[\W_]", "", fold(label)), fold(label)) for label in set(labels)}
     distinct = set(names.values())
     if 2 * sum(name in _SPELLINGS or name in CODES for name in distinct) > len(distinct):
         return {label: CODES.get(name, name) for label, name in names.items()}

@@ -26,6 +26,7 @@ SAME = {
     "title": "My faces\nsep=,\n" + CLEAN,
     "repeated header": CLEAN.replace("images/b", "path,label,subject,yaw\nimages/b"),
     "synonyms": CLEAN.replace("happy,NA", "Happiness ,NA").replace("happy", "HA").replace("sad", "SADNESS"),
+    "punctuation and full-width letters": CLEAN.replace("sad", "\uff53ad").replace("happy,7", "happy.,7"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "index column": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
 }
