@@ -15,8 +15,8 @@ from fer_core.driver import tasks
 from fer_core.driver.plan import Plan
 from fer_core.driver.prepare import Prepared
 from fer_core.errors import UserError
-from fer_core.evaluation.corruptions import Corruption, suite
 from fer_core.evaluation.model_files import ModelSpec, save_model
+from fer_core.faces.corruptions import Corruption, suite
 from fer_core.faces.crop import ALWAYS_CROPPED_UP_TO
 from fer_core.faces.prepare import SHARD_IMAGES, shards_of
 from fer_core.search.ledger import Ledger

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fer_core.driver.plan import Material, Plan
 from fer_core.training.job import ImageSet, Job
@@ -18,13 +19,23 @@ class Cut:
     layers: list[tuple[ImageSet, View]]
 
 
-def pixels_needed(plan: Plan, job: Job) -> dict[str, tuple[Material, list[int], Recipe]]:
-    """Each shard's data set and rows, and a recipe that reads it, by key."""
-    readers = dict.fromkeys((material, _network(recipe)) for material, recipe in _readers(plan, job))
+class PixelShard(NamedTuple):
+    material: Material
+    rows: list[int]
+    recipe: Recipe  # only its backbone, input and size matter
+    damage_seed: int | None
+
+
+def pixels_needed(plan: Plan, job: Job) -> dict[str, PixelShard]:
+    readers = dict.fromkeys(
+        (material, _network(recipe), view.damage_seed)
+        for material, recipe in _readers(plan, job)
+        for view in training_views(recipe, job.seed)
+    )
     return {
-        key: (material, rows, recipe)
-        for material, recipe in readers
-        for key, rows in zip(job.pixel_keys(material.images, recipe), material.shards, strict=True)
+        key: PixelShard(material, rows, recipe, damage)
+        for material, recipe, damage in readers
+        for key, rows in zip(job.pixel_keys(material.images, recipe, damage), material.shards, strict=True)
     }
 
 
@@ -43,7 +54,7 @@ def cuts_needed(plan: Plan, job: Job) -> list[Cut]:
 
 def _readers(plan: Plan, job: Job) -> Iterator[tuple[Material, Recipe]]:
     schedules = set(plan.space.main.schedules)
-    for recipe in plan.possible_recipes():
+    for recipe in dict.fromkeys(plan.possible_recipes()):
         yield plan.target, recipe
         for source in plan.sources.values():
             if "tl" in schedules:

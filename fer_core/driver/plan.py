@@ -29,6 +29,19 @@ from fer_core.training.recipe import Recipe
 
 MAX_TRIALS = 100_000
 DEMO_TRIALS = 10
+# The settings that decide which pixels and activations a trial reads.
+FEEDING = {
+    "input",
+    "size",
+    "freeze",
+    "last_block",
+    "optimizer",
+    "shift",
+    "flip",
+    "views",
+    "damaged_views",
+    "flip_average",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +114,12 @@ class Plan:
 
     def possible_recipes(self) -> Iterator[Recipe]:
         """The trials where they are known in advance, and otherwise a recipe for each way of feeding the network."""
-        feeding = ("input", "size", "freeze", "last_block", "shift", "flip", "views", "flip_average")
         for name, space in self.searches.items():
             if self.options.search == "grid" or self.budgets[name] == 1:
                 yield from itertools.islice(space.grid(), self.budgets[name])
                 continue
             for branch in space.branches.values():
-                axes = {axis: values for axis, values in branch.axes.items() if axis in feeding}
+                axes = {axis: values for axis, values in branch.axes.items() if axis in FEEDING}
                 for values in itertools.product(*axes.values()):
                     yield replace(branch.base, **dict(zip(axes, values, strict=True)))
 

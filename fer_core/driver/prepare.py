@@ -19,6 +19,7 @@ from fer_core.search.keeper import ClusterStore
 from fer_core.search.workers import ClusterMap, Context
 from fer_core.store.base import Arrays
 from fer_core.store.disk import DiskCache, limit_bytes
+from fer_core.store.keys import seed_for
 from fer_core.training.job import ImageSet, Job
 from fer_core.training.recipe import Recipe
 from fer_core.training.views import View
@@ -70,7 +71,7 @@ def _store_pixels(plan: Plan, job: Job, store: ClusterStore, faces: Mapping[Mate
     """Returns an upper bound on their bytes."""
     needed = pixels_needed(plan, job)
     missing = store.missing(list(needed))
-    todo = [(key, *needed[key]) for key in needed if key in missing]
+    todo = [(key, needed[key]) for key in needed if key in missing]
     work = (
         (
             store,
@@ -78,13 +79,14 @@ def _store_pixels(plan: Plan, job: Job, store: ClusterStore, faces: Mapping[Mate
             [(material.dataset.records[row].photo(), faces[material][row]) for row in rows],
             Framing.of(recipe.input, material.dataset.grey),
             stored_side(job.size(recipe)),
+            [] if damage is None else [seed_for(damage, id_) for id_ in material.dataset.ids[rows].tolist()],
         )
-        for key, material, rows, recipe in todo
+        for key, (material, rows, recipe, damage) in todo
     )
-    with Progress("Cropping", sum(len(rows) for _, _, rows, _ in todo)) as progress:
+    with Progress("Cropping", sum(len(shard.rows) for _, shard in todo)) as progress:
         for position, _ in ClusterMap(Request(1, 0))(tasks.store_pixels, work):
-            progress.advance(len(todo[position][2]))
-    return sum(3 * len(rows) * stored_side(job.size(recipe)) ** 2 for _, rows, recipe in needed.values())
+            progress.advance(len(todo[position][1].rows))
+    return sum(3 * len(rows) * stored_side(job.size(recipe)) ** 2 for _, rows, recipe, _ in needed.values())
 
 
 def _within(room: float, cuts: list[Cut], job: Job, hardware: tasks.Hardware) -> Iterator[Cut]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from fer_core.driver.final import Entry, Outcome
 from fer_core.driver.plan import Plan
-from fer_core.evaluation.corruptions import PAPER_GRID
 from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval
+from fer_core.faces.corruptions import PAPER_GRID
 from fer_core.files import write_csv
 from fer_core.search.ledger import FORMAT_VERSION, Ledger
 
@@ -145,6 +145,8 @@ class Results:
             "images": len(rows),
             "clean": float(self._correct["winner"][np.isin(self._rows, rows)].mean()),
             "paper_grid_worst": min(min(curves[kind]["accuracy"]) for kind in PAPER_GRID),
+            "trained_on": ["noise", "heavy noise", "blur"]
+            * any(e.recipe.damaged_views for e in outcome.roles["winner"]),
             "hard_set_mean": fmean(hard) if hard else None,
             "curves": curves,
         }

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fer_core.data.images import Photo
-from fer_core.evaluation.corruptions import Corruption
 from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.faces.corruptions import Corruption
 from fer_core.faces.crop import Face, Framing
 from fer_core.faces.prepare import crop_shard
 from fer_core.models.weights import packaged_file
@@ -41,9 +41,16 @@ class Trained:
     weights: Arrays  # of the blocks that were trained, and the head
 
 
-def store_pixels(store: ClusterStore, key: str, photos: list[tuple[Photo, Face]], framing: Framing, side: int) -> None:
+def store_pixels(
+    store: ClusterStore,
+    key: str,
+    photos: list[tuple[Photo, Face]],
+    framing: Framing,
+    side: int,
+    damage_seeds: list[int],
+) -> None:
     started = time.perf_counter()
-    store.provide(key, crop_shard(photos, framing, side), time.perf_counter() - started)
+    store.provide(key, crop_shard(photos, framing, side, damage_seeds), time.perf_counter() - started)
 
 
 def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> Hardware:
@@ -94,7 +101,7 @@ def test(
             _classifiers[model.key] = Classifier(model.spec, model.spec.state(pretrained, model.weights), device)
         return {"probabilities": _classifiers[model.key].test(photos, corruptions)}
 
-    version = code_version("evaluation/classifier.py", "evaluation/corruptions.py")
+    version = code_version("evaluation/classifier.py")
     key = step_key("scores", model.key, model.spec, [id_ for _, _, id_ in photos], corruptions, version)
     return context.store.once(key, compute)["probabilities"]
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from fer_core.data.images import Photo, decode
-from fer_core.evaluation.corruptions import Corruption, corrupted
 from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.faces.corruptions import Corruption, corrupted
 from fer_core.faces.crop import Face, crop_face, resize_crop
 from fer_core.models.architectures import build_blocks
 from fer_core.models.catalog import stored_side

@@ -12,10 +12,11 @@ import numpy as np
 from fer_core.console import Progress
 from fer_core.data.images import Photo, decode
 from fer_core.data.record import Box
+from fer_core.faces.corruptions import damaged_for_training
 from fer_core.faces.crop import Face, Framing, crop_face, is_face_crop, resize_crop
 from fer_core.store import memo
 from fer_core.store.base import Arrays
-from fer_core.store.keys import faces_version
+from fer_core.store.keys import code_version
 
 if TYPE_CHECKING:
     from fer_core.data.dataset import Dataset
@@ -43,13 +44,13 @@ def shards_of(dataset: "Dataset", rows: Iterable[int], most: int = SHARD_IMAGES)
 
 def locate_faces(dataset: "Dataset", rows: Iterable[int], mapper: Mapper) -> dict[int, Face]:
     """A face for every row. Only images that no earlier run has seen go to the detector."""
-    faces, keys = {}, {}
+    faces, keys, version = {}, {}, code_version("data/images.py", "faces/detector.py")
     for row in map(int, rows):
         scan, record = dataset.scans[row], dataset.records[row]
         if record.cropped or (record.box is None and is_face_crop(scan.width, scan.height)):
             faces[row] = Face("cropped", (0, 0, scan.width, scan.height))
         else:
-            keys[row] = f"face-{faces_version()}-{scan.digest.hex()}-{record.box}"
+            keys[row] = f"face-{version}-{scan.digest.hex()}-{record.box}"
     known = memo.recall(keys.values())
     faces |= {row: Face.from_plain(json.loads(known[key])) for row, key in keys.items() if key in known}
     shards = shards_of(dataset, [row for row in keys if row not in faces], SHARD_IMAGES // 4)
@@ -66,9 +67,13 @@ def detect_shard(photos: Sequence[tuple[Photo, Box | None]]) -> list[Face]:
     return [_detector().dominant(decode(photo), box) for photo, box in photos]
 
 
-def crop_shard(photos: Sequence[tuple[Photo, Face]], framing: Framing, side: int) -> Arrays:
+def crop_shard(
+    photos: Sequence[tuple[Photo, Face]], framing: Framing, side: int, damage_seeds: Sequence[int] = ()
+) -> Arrays:
     """The crops at a backbone's size, as images x side x side x channels. A grey shard keeps one channel."""
-    pixels = np.stack([resize_crop(crop_face(decode(photo), face, framing), side) for photo, face in photos])
+    crops = (crop_face(decode(photo), face, framing) for photo, face in photos)
+    versions = map(damaged_for_training, crops, damage_seeds) if damage_seeds else crops
+    pixels = np.stack([resize_crop(crop, side) for crop in versions])
     is_grey = all(np.array_equal(pixels[..., 0], pixels[..., channel]) for channel in (1, 2))
     return {"rows": np.ascontiguousarray(pixels[..., :1]) if is_grey else pixels}
 

@@ -16,6 +16,7 @@ def model_card(ledger: Ledger, summary: dict[str, Any]) -> str:
     scores = f"Balanced accuracy is {summary['balanced_accuracy']:.1%}."
     if robustness := summary["robustness"]:
         scores += f" The worst point of the noise and blur grid is {robustness['paper_grid_worst']:.1%}."
+        scores += " It trained on noise and blur." * bool(robustness["trained_on"])
     sections = {
         "What it does": f"It finds the faces in a photo and labels each one's expression as one of: "
         f"{', '.join(data['classes'])}. It labels how a face looks, as the training labels did. It doesn't reveal what "

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure, SubFigure
 from fer_core.data.images import UnreadableImage, decode
 from fer_core.data.scan import read_file
 from fer_core.errors import UserError
-from fer_core.evaluation.corruptions import corrupted, suite
 from fer_core.evaluation.predictor import Predictor
+from fer_core.faces.corruptions import corrupted, suite
 from fer_core.faces.crop import crop_face
 from fer_core.report.figures import BLUE, ORANGE
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fer_core.evaluation.corruptions import HARD_SET, PAPER_GRID, UNITS
+from fer_core.faces.corruptions import HARD_SET, PAPER_GRID, UNITS
 from fer_core.report.wording import stages
 from fer_core.search.ledger import Ledger
 

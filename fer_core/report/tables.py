@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fer_core.evaluation.corruptions import UNITS
+from fer_core.faces.corruptions import UNITS
 from fer_core.files import write_bytes, write_csv
 from fer_core.report.wording import SCHEDULES, configuration, points, span, stages, trial_name, verdict
 from fer_core.search.ledger import Ledger, Trial
@@ -126,11 +126,13 @@ def test_tables(ledger: Ledger, summary: dict[str, Any]) -> dict[str, Table]:
         tables["slices"] = Table("Accuracy by column", ["Column", "Value", "Images", "Accuracy", "95% interval"], rows)
     if robustness := summary["robustness"]:
         rows = [
-            [kind, UNITS[kind], level, _share(accuracy)]
+            [kind, UNITS[kind], level, _share(accuracy), "yes" if kind in robustness["trained_on"] else "no"]
             for kind, curve in robustness["curves"].items()
             for level, accuracy in zip(curve["levels"], curve["accuracy"], strict=True)
         ]
-        tables["robustness"] = Table("Accuracy on corrupted images", ["Corruption", "Unit", "Level", "Accuracy"], rows)
+        tables["robustness"] = Table(
+            "Accuracy on corrupted images", ["Corruption", "Unit", "Level", "Accuracy", "Trained on this kind"], rows
+        )
     return tables
 
 

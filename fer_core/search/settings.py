@@ -39,6 +39,7 @@ class Space(TypedDict, total=False):
     shift: Sequence[bool]
     flip: Sequence[bool]
     views: Sequence[int]
+    damaged_views: Sequence[int]
     flip_average: Sequence[bool]
     schedule: Sequence[Schedule]  # by default all four, when there are sources
     order: Sequence[str]  # by default every ordered subset of the sources
@@ -62,6 +63,7 @@ _RULES: list[tuple[str, str, Callable[[float], bool]]] = [
     ("lr_decay", "above 0 and at most 1", lambda value: 0 < value <= 1),
     ("momentum label_smoothing", "at least 0 and below 1", lambda value: 0 <= value < 1),
     ("epochs source_epochs views", "from 1 to 10,000", lambda value: 1 <= value <= 10_000),
+    ("damaged_views", "from 0 to 100", lambda value: 0 <= value <= 100),
     ("batch_size", "from 2 to 65,536", lambda value: 2 <= value <= 65_536),
     ("steps", "from 0 to 10,000,000", lambda value: 0 <= value <= 10**7),
     ("size", "0, for the backbone's own, or from 32 to 1024", lambda value: value == 0 or 32 <= value <= 1024),

@@ -15,6 +15,10 @@ from fer_core.training.recipe import Recipe, Schedule
 Pick = Callable[[str, Sequence[Any]], Any]  # given a choice's name and its options, returns one of them
 STOP = ">"  # ends a chain of source stages; no source's name holds this character
 SOURCE_SETTINGS = ("source_lr_scale", "source_epochs")
+DESCENT_SETTINGS = (  # those that a ridge head has no use for
+    *("freeze", "lr", "lr_scale", "head_lr_mult", "lr_schedule", "momentum", "weight_decay", "head_std"),
+    *("label_smoothing", "batch_size", "patience"),
+)
 
 
 @dataclass(frozen=True)
@@ -67,11 +71,12 @@ class Branch:
         schedule = reset.get("schedule", recipe.schedule)
         if schedule != "msptl":
             reset["order"] = ""
-        if frozen == kept and "freeze" in self.axes:
+        if frozen == kept and "freeze" in self.axes and recipe.optimizer != "ridge":
             depth = ("none", *self.backbone.blocks).index
             reset["freeze"] = next(block for block in self.axes["freeze"] if depth(block) >= kept)
         idle += SOURCE_SETTINGS if schedule in ("direct", "tl") else ()
-        idle += ["lr_decay"] * (kept - frozen < 2) + ["epochs"] * (recipe.steps > 0)
+        idle += ["lr_decay"] * (kept - frozen < 2) + ["epochs"] * (recipe.steps > 0 and recipe.optimizer != "ridge")
+        idle += DESCENT_SETTINGS if recipe.optimizer == "ridge" else ()
         idle += ["pooling"] * (recipe.last_block == "all")
         return replace(recipe, **reset, **{name: getattr(self.base, name) for name in idle})
 

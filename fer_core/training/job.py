@@ -100,8 +100,8 @@ class Job:
     def size(self, recipe: Recipe) -> int:
         return recipe.size or self.backbones[recipe.backbone].size
 
-    def pixel_keys(self, images: ImageSet, recipe: Recipe) -> list[str]:
-        how = (recipe.input, stored_side(self.size(recipe)), faces_version())
+    def pixel_keys(self, images: ImageSet, recipe: Recipe, damage_seed: int | None = None) -> list[str]:
+        how = (recipe.input, damage_seed, stored_side(self.size(recipe)), faces_version())
         return [step_key("pixels", ids, how) for ids in images.shard_ids]
 
     def activations(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> str:
@@ -124,9 +124,12 @@ class Job:
         return self._stage("model" if replay else "fold", previous, own, [train], held, pooled, replay)
 
     def source_recipe(self, recipe: Recipe) -> Recipe:
-        """Of the searched settings, only the network and the source rate reach a source stage, so trials share it."""
-        network = {name: getattr(recipe, name) for name in ("input", "size", "freeze", "last_block", "pooling")}
+        """Of the searched settings, only the network, its input and the source rate reach a source stage."""
+        shared = ("input", "size", "freeze", "last_block", "pooling", "damaged_views")
+        network = {name: getattr(recipe, name) for name in shared}
         stage = replace(self.base[recipe.backbone], lr_scale=recipe.source_lr_scale, epochs=recipe.source_epochs)
+        if stage.optimizer == "ridge":  # which would leave the blocks as they were
+            stage = replace(stage, optimizer=recipe.optimizer)
         return replace(stage, **network, steps=0, schedule="direct", order="", source_lr_scale=1.0, source_epochs=0)
 
     def _stage(

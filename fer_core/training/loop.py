@@ -41,7 +41,7 @@ def fit(
 ) -> History:
     """Train `network` in place. With `keep_best` it ends with its best epoch's weights, and otherwise with its last."""
     recipe, history = stage.recipe, History()
-    labels, validation_labels = (_class_numbers(parts, stage.classes) for parts in (stage.train, stage.validation))
+    labels, validation_labels = (class_numbers(parts, stage.classes) for parts in (stage.train, stage.validation))
     # Batch norm can't train on a batch of one, so such a remainder is left out of its epoch.
     epoch_size = len(train) - (len(train) % recipe.batch_size == 1 and len(train) > 1)
     epoch_steps = math.ceil(epoch_size / recipe.batch_size)
@@ -98,7 +98,7 @@ def validate(network: nn.Module, feed: Feed, labels: np.ndarray, classes: int) -
     return cross_entropy(logits, targets).item(), int((logits.argmax(1) == targets).sum()) / len(labels)
 
 
-def _class_numbers(parts: tuple[Part, ...], classes: list[str]) -> np.ndarray:
+def class_numbers(parts: tuple[Part, ...], classes: list[str]) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(classes)}
     return np.array([numbers[label] for part in parts for label in part.labels.tolist()], np.int64)
 

@@ -7,7 +7,7 @@ from fer_core.store.keys import digest
 
 Input = Literal["aligned", "unaligned", "grey"]
 Schedule = Literal["direct", "tl", "ptl", "msptl"]
-Optimizer = Literal["sgd", "adamw"]
+Optimizer = Literal["sgd", "adamw", "ridge"]
 LrSchedule = Literal["constant", "plateau", "one-cycle"]
 Monitor = Literal["loss", "accuracy"]
 Pooling = Literal["mean", "flatten"]
@@ -22,7 +22,7 @@ class Recipe:
     last_block: str = "all"  # the blocks after this one are dropped
     pooling: Pooling = "mean"  # how the head reads a last block that still has places or tokens
 
-    optimizer: Optimizer = "adamw"
+    optimizer: Optimizer = "adamw"  # ridge: only a head, in closed form, with a weaker penalty each "epoch"
     lr: float = 1e-3  # the base rate
     lr_scale: float = 1.0  # on the base rate, in the target stage
     head_lr_mult: float = 1.0  # the new head learns this much faster
@@ -43,6 +43,7 @@ class Recipe:
     shift: bool = True  # random crops, of 224 in 256
     flip: bool = True
     views: int = 6  # augmented versions of each image, used in turn
+    damaged_views: int = 0  # further views, each with noise or blur from the smile paper's grid
     flip_average: bool = False  # predict from an image and its mirror image
 
     schedule: Schedule = "direct"
@@ -63,4 +64,4 @@ class Recipe:
     def depths(self, blocks: tuple[str, ...]) -> tuple[int, int]:
         """How many of a backbone's blocks are frozen, and how many are kept."""
         kept = len(blocks) if self.last_block == "all" else blocks.index(self.last_block) + 1
-        return min(kept, ("none", *blocks).index(self.freeze)), kept
+        return kept if self.optimizer == "ridge" else min(kept, ("none", *blocks).index(self.freeze)), kept

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from fer_core.training.feed import Feed
 from fer_core.training.job import ImageSet, Job, Part, Replay, Stage
 from fer_core.training.loop import fit
 from fer_core.training.recipe import Recipe
+from fer_core.training.ridge import fit_ridge
 from fer_core.training.table import Table, to_rows
 from fer_core.training.views import View, scoring_views, training_views
 
@@ -45,7 +46,7 @@ class Trainer:
         """One shard's outputs at each of `cuts`, shallowest first, from a single pass."""
         blocks = list(self.pretrained(recipe.backbone).named_children())
         depths = [[name for name, _ in blocks].index(cut) + 1 for cut in cuts]
-        table = Table([self.store.fetch(self.job.pixel_keys(shard, recipe))[0]["rows"]])
+        table = Table([self.store.fetch(self.job.pixel_keys(shard, recipe, view.damage_seed))[0]["rows"]])
         feed = self._plain_feed(recipe, table, np.arange(len(shard.ids))[None], shard.ids, [view], 0, [])
         (x,) = feed.in_order(0, len(feed))
         results, start, started = {}, 0, time.perf_counter()
@@ -77,10 +78,12 @@ class Trainer:
             block = frozen[depth - 1][0]
             keys = [key for images, view in layers for key in self.job.activation_keys(images, recipe, view, block)]
         else:
-            keys = [key for images in sets for key in self.job.pixel_keys(images, recipe)]
+            damages = list(dict.fromkeys(view.damage_seed for view in views))
+            keys = [key for damage in damages for images in sets for key in self.job.pixel_keys(images, recipe, damage)]
         starts = np.cumsum([0, *(len(images.ids) for images in sets)])
         rows = np.concatenate([starts[sets.index(part.images)] + part.rows for part in parts])
-        slots = rows + np.arange(len(views))[:, None] * (starts[-1] if depth else 0)
+        copies = range(len(views)) if depth else [damages.index(view.damage_seed) for view in views]
+        slots = rows + np.array(copies)[:, None] * starts[-1]
         table, seconds = self._table(tuple(keys))
         ids = np.concatenate([part.ids for part in parts])
         return self._plain_feed(recipe, table, slots, ids, views, depth, frozen[depth:], seconds)
@@ -101,7 +104,10 @@ class Trainer:
         validation = self.feed(recipe, stage.validation, scoring_views(recipe)) if stage.validation else None
         started = time.perf_counter()
         network = self._network(stage, before, next(train.batches(np.zeros(1, int), np.zeros(1, int), 1)))
-        history = fit(network, stage, train, validation, self.job.seed, keep_best=not is_fold)
+        if recipe.optimizer == "ridge":
+            history = fit_ridge(cast(Head, network.head), stage, train, validation)
+        else:
+            history = fit(network, stage, train, validation, self.job.seed, keep_best=not is_fold)
         earlier = unpack(before["info"])["cost"] if before else {}
         info = asdict(history) | {
             "key": stage.key,

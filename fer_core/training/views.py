@@ -14,6 +14,7 @@ class View:
 
     shift_seed: int | None = None  # None is the central crop
     mirrored: bool = False
+    damage_seed: int | None = None  # None leaves the crop clean
 
     def offsets(self, ids: np.ndarray, margin: int) -> np.ndarray:
         """Each image's top and left, from 0 to `margin`."""
@@ -23,10 +24,14 @@ class View:
 
 
 def training_views(recipe: Recipe, seed: int) -> tuple[View, ...]:
-    """Every other view is mirrored. Without shifts there are at most two, and the first also serves validation."""
+    """Every other view is mirrored. Without shifts, at most two are clean, and the first serves validation too."""
     views = (
-        View(seed_for(seed, "view", number) if recipe.shift else None, recipe.flip and number % 2 == 1)
-        for number in range(recipe.views)
+        View(
+            seed_for(seed, "view", number) if recipe.shift else None,
+            recipe.flip and number % 2 == 1,
+            seed_for(seed, "damage", number) if number >= recipe.views else None,
+        )
+        for number in range(recipe.views + recipe.damaged_views)
     )
     return tuple(dict.fromkeys(views))
 

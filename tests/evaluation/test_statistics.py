@@ -4,8 +4,8 @@ import scipy.ndimage
 import scipy.stats
 from sklearn import metrics
 
-from fer_core.evaluation.corruptions import Corruption, corrupted, suite
 from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval
+from fer_core.faces.corruptions import Corruption, corrupted, suite
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 10), (10, 10), (3, 7), (3815, 4000)])

@@ -68,8 +68,8 @@ def test_a_bad_setting_is_refused_with_the_choices(axes, message):
 
 
 @pytest.mark.parametrize("name", [*BACKBONES, "timm/resnet18.a1_in1k", "timm/vit_tiny_patch16_224", "timm/densenet121"])
-@pytest.mark.parametrize("sweep", ["msptl", "vgg_face"])
-def test_every_backbone_starts_from_its_own_recipe_in_both_regimes(sweep, name):
+@pytest.mark.parametrize("sweep", ["msptl", "vgg_face", "backbones"])
+def test_every_backbone_starts_from_its_own_recipe_in_every_sweep(sweep, name):
     backbone = backbone_named(name)
     tuning = sweep_named(sweep).tunings.get(name) or default_tuning(backbone)
     assert Branch.of(backbone, tuning, {}, ["a"]).title == tuning.title

@@ -60,5 +60,10 @@ class Rig:
         )
         for key, rows in zip(self.job.pixel_keys(images, recipe), np.split(pixels, [count - 11]), strict=True):
             self.store.values[key] = {"rows": rows}
+        for damage in {view.damage_seed for view in training_views(recipe, 0)} - {None}:
+            for key, rows in zip(
+                self.job.pixel_keys(images, recipe, damage), np.split(pixels, [count - 11]), strict=True
+            ):
+                self.store.values[key] = {"rows": rows // 2}
         self.pixels[images] = pixels
         return Part(images, np.arange(count * 4 // 5)), Part(images, np.arange(count * 4 // 5, count))

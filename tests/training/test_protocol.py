@@ -7,10 +7,11 @@ import torch
 from torch import nn
 
 from fer_core.models.catalog import backbone_named
+from fer_core.models.network import pool
 from fer_core.store.base import unpack
 from fer_core.store.keys import kind_of
 from fer_core.training import optimizers
-from fer_core.training.job import Replay
+from fer_core.training.job import Part, Replay
 from fer_core.training.loop import Diverged
 from fer_core.training.recipe import Recipe
 from fer_core.training.views import training_views, view_numbers
@@ -24,9 +25,10 @@ RESNET = replace(ONET, backbone="timm/resnet10t", size=32, freeze="layer2")
     ("recipe", "precision", "cuts"),
     [
         (replace(ONET, freeze="conv3", schedule="msptl", order="two>one"), "fp32", ["conv1", "conv3"]),
-        (replace(ONET, freeze="conv3", schedule="tl", flip_average=True), "fp32", ["conv2"]),
+        (replace(ONET, freeze="conv3", schedule="tl", flip_average=True, damaged_views=2), "fp32", ["conv2"]),
         (replace(ONET, freeze="dense5", shift=False), "fp32", ["dense5"]),
         (replace(ONET, freeze="conv3", epochs=1, views=1), "bf16", ["conv2"]),
+        (replace(ONET, optimizer="ridge", last_block="conv3", pooling="flatten"), "fp32", ["conv3"]),
         (RESNET, "fp32", ["layer2"]),
     ],
 )
@@ -139,6 +141,27 @@ def test_the_loop_learns_stops_early_and_lowers_the_rate(monkeypatch):
     assert (stalled["best_epoch"], stalled["decays"]) == (5, [4, 7])
     assert stalled["curves"]["lr"] == pytest.approx([1e-3] * 4 + [1e-4] * 3 + [1e-5])
     assert curves(steps=7)["images_drawn"] == 48 + 20 + 2 * 12
+
+
+@pytest.mark.parametrize(("pooling", "balance"), [("mean", False), ("flatten", False), ("flatten", True)])
+def test_the_ridge_head_is_scikit_learns(pooling, balance):
+    from sklearn.linear_model import Ridge
+    from sklearn.utils.class_weight import compute_sample_weight
+
+    recipe = replace(ONET, optimizer="ridge", last_block="conv3", pooling=pooling, shift=False, balance=balance)
+    rig = Rig(recipe)
+    train = Part(rig.train.images, np.delete(rig.train.rows, range(0, 20, 2)))
+    head = rig.trainer.retrain(recipe, train, Replay(5))
+    feed = rig.trainer.feed(recipe, [train], training_views(recipe, 0))
+    x = torch.cat([pool(batch, pooling) for view in (0, 1) for batch in feed.in_order(view, 64)]).double().numpy()
+    y = np.tile(train.labels == "b", 2)
+    weights = compute_sample_weight("balanced" if balance else None, y)
+    spread = np.sqrt(((x - np.average(x, 0, weights)) ** 2).mean(0))
+    scaled = x / (spread + 0.01 * spread.mean())
+    expected = Ridge(0.3 * x.shape[1]).fit(scaled, 2.0 * y - 1, weights).predict(scaled)
+    margin = np.diff(x @ head["head.weight"].T + head["head.bias"])[:, 0]
+    assert margin / np.abs(margin).max() == pytest.approx(expected / np.abs(expected).max(), abs=2e-3)
+    assert rig.fold(replace(recipe, epochs=6))["accuracy"] == 1
 
 
 def test_a_replay_takes_the_folds_medians():

@@ -58,6 +58,12 @@ def corrupted(crop: np.ndarray, corruptions: Sequence[Corruption], seed: int) ->
             yield _damage(crop, kind, direction * level if kind == "rotation" else level)
 
 
+def damaged_for_training(crop: np.ndarray, seed: int) -> np.ndarray:
+    """The crop at a random point of the paper's grid."""
+    grid = suite("paper")
+    return next(corrupted(crop, [grid[seed % len(grid)]], seed))
+
+
 def _damage(crop: np.ndarray, kind: str, level: float) -> np.ndarray:
     whole, size = int(level), (CROP_SIDE, CROP_SIDE)
     if kind == "blur":

@@ -1,0 +1,45 @@
+#!/usr/bin/env python3
+"""Past the papers: search the backbone too, with what current practice adds to their recipes.
+
+    sweeps/backbones.py                                           # the synthetic demo, on the onet backbone
+    sweeps/backbones.py --data GENKI-4K --outer-folds 4           # CLIP's features against a tuned onet
+    sweeps/backbones.py --data GENKI-4K --set damaged_views=2     # train on noise and blur too
+
+CLIP was trained on photos from the web, which may include your test images.
+To change the search, copy this file and edit it. docs/sweeps.md lists every setting.
+"""
+
+from fer_core.api import Recipe, Space, Sweep, Tuning, run
+
+CLIP = Tuning(
+    title="a ridge head on CLIP's tokens",
+    recipe=Recipe(
+        optimizer="ridge",
+        epochs=7,  # penalties
+        monitor="accuracy",
+        last_block="block9",  # the last blocks serve CLIP's own task, and keep less of a face's detail
+        pooling="flatten",
+        shift=False,
+        views=2,
+        flip_average=True,
+    ),
+    space=Space(last_block=["block8", "block9", "block10"], pooling=["flatten", "mean"]),
+)
+
+ONET = Tuning(
+    title="onet's longer recipe",
+    recipe=Recipe(lr=2e-3, epochs=12, views=12, label_smoothing=0.1, flip_average=True),
+    space=Space(lr_scale=[0.5, 1, 2], label_smoothing=[0, 0.1], source_lr_scale=[0.3, 1]),
+)
+
+SWEEP = Sweep(
+    name="backbones",
+    backbone="clip-b32,onet",
+    demo=["demo-smiles"],
+    tunings={"clip-b32": CLIP, "onet": ONET},  # any other backbone brings a recipe and space of its own
+    space=Space(),  # what you list here is searched with every backbone
+    trials=10,
+)
+
+if __name__ == "__main__":
+    run(SWEEP)
