@@ -45,8 +45,8 @@ def fit(
     # Batch norm can't train on a batch of one, so such a remainder is left out of its epoch.
     epoch_size = len(train) - (len(train) % recipe.batch_size == 1 and len(train) > 1)
     epoch_steps = math.ceil(epoch_size / recipe.batch_size)
-    planned = recipe.steps or recipe.epochs * epoch_steps
-    steps = stage.replay.epochs * epoch_steps if stage.replay else planned
+    # A replay's cycle shrinks to its length, so that the model doesn't end while the rate is still high.
+    steps = stage.replay.epochs * epoch_steps if stage.replay else recipe.steps or recipe.epochs * epoch_steps
     updater, random = Updater(network, recipe), np.random.default_rng(stage.seed)
     best, best_state, step = math.inf, None, 0
     for epoch in range(1, math.ceil(steps / epoch_steps) + 1):
@@ -56,7 +56,7 @@ def fit(
         total_loss = torch.zeros((), device=train.device)  # summed on the device, so that no step waits for the host
         network.train()
         for x, y in zip(train.batches(order, views, recipe.batch_size), targets, strict=True):
-            factor = one_cycle(step, max(planned, steps)) if recipe.lr_schedule == "one-cycle" else 1.0
+            factor = one_cycle(step, steps) if recipe.lr_schedule == "one-cycle" else 1.0
             factor *= 0.1 ** len(history.decays)
             with autocast(train.device, train.precision):
                 loss = cross_entropy(network(x).float(), y, label_smoothing=recipe.label_smoothing)

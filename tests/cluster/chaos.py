@@ -100,7 +100,7 @@ class Chaos:
         while len(events(self.folder, "fold")) < FOLDS:
             for pid in self.hosts.pids(1) + self.hosts.pids(0):
                 with contextlib.suppress(psutil.Error, IndexError):
-                    if psutil.Process(pid).cmdline()[0].startswith("ray::_FoldTrainable.train"):
+                    if psutil.Process(pid).cmdline()[0].endswith("Trainable.train"):
                         return psutil.Process(pid).kill()
             time.sleep(0.05)
         return False

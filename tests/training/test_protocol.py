@@ -169,6 +169,12 @@ def test_a_replay_takes_the_folds_medians():
     assert Replay.median_of(folds) == Replay(7, (4,))
 
 
+def test_a_replay_that_is_shorter_than_its_recipe_still_ends_its_cycle():
+    rig = Rig(ONET)
+    model = rig.trainer.retrain(replace(ONET, freeze="dense5", epochs=10), rig.train, Replay(3))
+    assert unpack(model["info"])["curves"]["lr"][-1] < 0.01 * ONET.lr
+
+
 def test_divergence_is_reported():
     with pytest.raises(Diverged, match="diverged: train_loss was nan in epoch 1"):
         Rig(ONET).fold(replace(ONET, optimizer="sgd", lr=1e12))
