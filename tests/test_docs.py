@@ -47,4 +47,6 @@ def test_the_python_examples_run(finished, faces, tmp_path, capsys):
 def test_links_lead_somewhere_and_every_setting_is_described():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
-    assert [name for name in Space.__annotations__ if f"`{name}`" not in (ROOT / "docs" / "sweeps.md").read_text()] == []
+    assert [
+        name for name in Space.__annotations__ if f"`{name}`" not in (ROOT / "docs" / "sweeps.md").read_text()
+    ] == []

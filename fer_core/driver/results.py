@@ -9,12 +9,10 @@ import numpy as np
 
 from fer_core.driver.final import Entry, Outcome
 from fer_core.driver.plan import Plan
-from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval
+from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval, slices_of
 from fer_core.faces.corruptions import PAPER_GRID
 from fer_core.files import write_csv
 from fer_core.search.ledger import FORMAT_VERSION, Ledger
-
-MAX_SLICES = 12  # a column with more values than this is an identifier or a measurement
 
 
 class Results:
@@ -30,8 +28,8 @@ class Results:
         }
         self._correct = {role: predictions == self._labels for role, predictions in self._predictions.items()}
         self._confidence = np.concatenate([entry.probabilities.max(1) for entry in outcome.roles["winner"]])
-        counts = {name: len({r.columns.get(name) for r in self._records}) for name in self._column_names()}
-        self._columns = [name for name, count in counts.items() if count <= MAX_SLICES]
+        names = sorted({name for record in self._records for name in record.columns})
+        self._columns = {name: [record.columns.get(name, "") for record in self._records] for name in names}
 
     def summary(self, no_face: dict[str, int]) -> dict[str, Any]:
         header, outcome = self._ledger.header, self._outcome
@@ -57,7 +55,7 @@ class Results:
             "calibration": calibration(self._confidence, self._correct["winner"]),
             "compare": self._plan.options.compare,
             "baselines": {role: self._baseline(role) for role in outcome.roles if role != "winner"},
-            "slices": {name: self._slices(name) for name in self._columns},
+            "slices": {n: self._slices(s) for n, cells in self._columns.items() if (s := slices_of(cells))},
             "robustness": self._robustness(),
             "no_face": no_face,
             "unreadable": sum(len(facts["unreadable"]) for facts in (header["data"], *header["sources"].values())),
@@ -80,9 +78,6 @@ class Results:
             others = [str(self._predictions[role][n]) for role in baselines]
             cells = [record.columns.get(name, "") for name in columns]
             yield [record.path, record.label, *own, record.subject, self._groups[n], *others, *cells]
-
-    def _column_names(self) -> list[str]:
-        return sorted({name for record in self._records for name in record.columns})
 
     def _by_split(self, correct: np.ndarray) -> list[float]:
         return [float(correct[self._outer == outer].mean()) for outer in range(len(self._plan.splits))]
@@ -116,9 +111,7 @@ class Results:
             },
         }
 
-    def _slices(self, column: str) -> dict[str, Any]:
-        values = np.array([record.columns.get(column, "(blank)") for record in self._records])
-        slices = {str(value): values == value for value in np.unique(values)}
+    def _slices(self, slices: dict[str, np.ndarray]) -> dict[str, Any]:
         return {
             value: {
                 "images": int(rows.sum()),

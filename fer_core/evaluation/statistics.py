@@ -1,6 +1,8 @@
 """Scores and 95% intervals. Images of one subject aren't independent, so whole groups are resampled."""
 
 import math
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
+MAX_NUMBERS, MAX_SLICES = 10, 30
 _Z = float(ndtri(0.975))
 
 
@@ -75,6 +78,18 @@ def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
     ]
     error = sum(row["images"] * abs(row["confidence"] - row["accuracy"]) for row in bins) / len(correct)
     return {"error": error, "bins": bins}
+
+
+def slices_of(cells: Sequence[str]) -> dict[str, np.ndarray]:
+    """The rows for each value of a column. Measurements are cut into quarters, and identifiers give no slices."""
+    values, distinct = np.array(cells, str), sorted(set(cells) - {""})
+    blank = {"(blank)": values == ""} if "" in cells else {}
+    if len(distinct) > MAX_NUMBERS and all(re.fullmatch(r"-?\d+(\.\d+)?", value) for value in distinct):
+        numbers = np.array([float(cell or "nan") for cell in cells])
+        quarters = np.searchsorted(np.nanquantile(numbers, [0.25, 0.5, 0.75]), numbers)
+        members = [(quarters == quarter) & (values != "") for quarter in range(4)]
+        return {f"{numbers[rows].min():g} to {numbers[rows].max():g}": rows for rows in members if rows.any()} | blank
+    return {value: values == value for value in distinct} | blank if len(distinct) <= MAX_SLICES else {}
 
 
 def _resampled_variance(values: np.ndarray, groups: np.ndarray) -> float:

@@ -94,7 +94,9 @@ def answer(ledger: Ledger) -> list[str]:
     ]
     if recipe := summary["baselines"].get("recipe"):
         lead, title = recipe["lead_of"]["winner"], header["recipe_title"]
-        ending = "which is within noise" if verdict(lead) == "within noise" else f"so it is clearly {verdict(lead)}"
+        ending = (
+            "which is within noise" if verdict(lead) == "within noise" else f"so on these images it is {verdict(lead)}"
+        )
         sentences.append(
             f"The search found nothing better than {title}."
             if lead["same_model"]

@@ -19,6 +19,7 @@ from tests.support import (
     finish,
     fold_scores,
     free_port,
+    kill_tree,
     mlflow_runs,
     start,
     summary,
@@ -88,8 +89,8 @@ def test_when_every_trial_diverges_the_job_fails_with_the_cause(faces, tmp_path,
     assert sum("diverged" in run.data.tags.get("fer.cause", "") for run in runs) == 2
 
 
-def test_a_sweep_that_is_killed_and_interrupted_ends_as_an_undisturbed_one(faces, tmp_path):
-    """The two start at once on a new MLflow store, and have a cache each."""
+def test_a_sweep_that_is_killed_and_interrupted_ends_as_an_undisturbed_one(faces, tmp_path, request):
+    """The two start at once on a new MLflow store, with the UI open, and have a cache each."""
     uri, folder = f"sqlite:///{tmp_path}/store.db", tmp_path / "disturbed"
 
     def run(name):
@@ -98,6 +99,8 @@ def test_a_sweep_that_is_killed_and_interrupted_ends_as_an_undisturbed_one(faces
             "sweep", "msptl", *arguments, env={"FER_HOME": tmp_path / f"{name}-home", "MLFLOW_TRACKING_URI": uri}
         )
 
+    ui = start("ui", "--port", free_port(), env={"MLFLOW_TRACKING_URI": uri})
+    request.addfinalizer(lambda: kill_tree(ui))
     calm, disturbed = run("calm"), run("disturbed")
     wait_for(lambda: len(events(folder, "fold")) >= 2)
     disturbed.kill()
@@ -115,6 +118,7 @@ def test_a_sweep_that_is_killed_and_interrupted_ends_as_an_undisturbed_one(faces
     assert "Run the same command again to resume" in finish(disturbed, fails=True).stderr
 
     finish(run("disturbed"))
+    assert ui.poll() is None
     assert events(folder, "fold")[: len(saved)] == saved
     assert len(events(folder, "fold")) == 4 * 3
     assert fold_scores(folder) == fold_scores(tmp_path / "calm")

@@ -88,3 +88,16 @@ def test_a_moved_sweep_extends_with_a_cold_cache_and_a_new_store(finished, tmp_p
     assert events(folder, "fold")[: len(old)] == old
     assert len({fold["trial"] for fold in events(folder, "fold")[len(old) :]}) == 1
     assert_mirrored(folder, f"sqlite:///{tmp_path}/home/mlflow.db")
+
+
+def test_each_schedule_can_have_a_search_of_its_own(faces, tmp_path):
+    data = ["--data", faces / "target", "--source", faces / "first", "--source", faces / "second", "--backbone", "onet"]
+    settings = ["epochs=2", "views=1", "damaged_views=1", "source_epochs=1", "freeze=conv3", "optimizer=adamw,ridge"]
+    options = ["--compare", "tuned", "--trials", 3, "--folds", 1, "--robustness", "paper", "--split-by", "image"]
+    fer("sweep", "backbones", *data, *(f"--set={setting}" for setting in settings), *options, "--out", tmp_path)
+    ledger, result = Ledger(tmp_path), summary(tmp_path)
+    for schedule in ("direct", "tl", "ptl", "msptl"):
+        assert [trial.recipe.schedule for trial in ledger.ranked(0, schedule)] == [schedule] * 3
+        assert result["baselines"][schedule]["configurations"] == [ledger.ranked(0, schedule)[0].recipe.__dict__]
+    page = (tmp_path / "report.html").read_text()
+    assert "trained on noisy and blurred images" in page and "one person can be on both sides" in page

@@ -4,7 +4,7 @@ import scipy.ndimage
 import scipy.stats
 from sklearn import metrics
 
-from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval
+from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval, slices_of
 from fer_core.faces.corruptions import Corruption, corrupted, suite
 
 
@@ -65,6 +65,21 @@ def test_class_scores_agree_with_scikit_learn():
 def test_calibration_on_a_worked_example():
     result = calibration(np.array([0.55, 0.55, 0.95, 1.0]), np.array([True, False, True, False]))
     assert result["error"] == pytest.approx((0.05 + 0.475) / 2)
+
+
+def test_a_column_is_sliced_by_value_or_by_quarter():
+    def counts(cells):
+        return {name: int(rows.sum()) for name, rows in slices_of(cells).items()}
+
+    assert counts(["a", "b", "", "a"]) == {"a": 2, "b": 1, "(blank)": 1}
+    assert counts([*map(str, range(40)), ""]) == {
+        "0 to 9": 10,
+        "10 to 19": 10,
+        "20 to 29": 10,
+        "30 to 39": 10,
+        "(blank)": 1,
+    }
+    assert counts([f"id{n}" for n in range(40)]) == {}
 
 
 def test_the_papers_noise_and_blur(portrait):
