@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import shutil
 import time
 import zlib
@@ -68,7 +69,11 @@ class DiskCache:
         self._room -= size
         arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
         with replacing(self.folder / key) as scratch:
-            scratch.write_bytes(safetensors.numpy.save({**arrays, "checksum": _checksum(key, arrays)}))
+            try:
+                safetensors.numpy.save_file({**arrays, "checksum": _checksum(key, arrays)}, scratch)
+            except safetensors.SafetensorError as error:
+                number = re.search(r"os error (\d+)", str(error))
+                raise OSError(int(number[1]) if number else None, f"can't write to {self.folder}: {error}") from None
 
     def once(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         arrays = self.get(key)
