@@ -14,8 +14,9 @@ from fer_core.files import absolute, write_rows
 @click.argument("model")
 @click.argument("paths", metavar="FILE_OR_DIR...", nargs=-1, required=True, type=Path)
 @click.option("--annotate", type=Path, metavar="DIR", help="Also save copies with each face boxed and labelled.")
+@click.option("--cropped/--detect", default=None, help="Take each image as a face crop, or never; by default by size.")
 @as_program()
-def predict(model: str, paths: tuple[Path, ...], annotate: Path | None) -> None:
+def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped: bool | None) -> None:
     """Label every face in the photos, as CSV. MODEL is a sweep's folder or an MLflow model URI."""
     from fer_core.console import say
     from fer_core.data.tree import Tree
@@ -29,7 +30,7 @@ def predict(model: str, paths: tuple[Path, ...], annotate: Path | None) -> None:
         files += Tree(path).images if path.is_dir() else [path]
     if not files:
         raise UserError(f"There are no images in {absolute(paths[0])}.")
-    results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None)
+    results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None, cropped)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     write_rows(sys.stdout, [("path", "face", "prediction", "probability")])
     unreadable = 0

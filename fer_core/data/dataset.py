@@ -32,9 +32,13 @@ class Selection:
     cropped: bool = False  # the images are tight face crops, whatever their size
 
     @property
+    def place(self) -> Path:
+        """The same for a folder and for its manifest."""
+        return self.path.parent if self.path.stem.lower() == "manifest" and self.path.is_file() else self.path
+
+    @property
     def name(self) -> str:
-        stem = self.path.name if self.path.is_dir() else self.path.name.partition(".")[0]
-        return self.path.parent.name if stem.lower() == "manifest" else stem
+        return self.place.name if self.place.is_dir() else self.place.name.partition(".")[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +161,8 @@ def _keep_where(records: list[Record], condition: str, name: str) -> list[Record
 def _settle_splits(records: list[Record]) -> None:
     """One declared part is no split at all, and a lone held-out part is the test set, whatever it is called."""
     declared = {record.split for record in records}
+    if "" in declared and len(declared) > 1:
+        raise UserError(f"{next(r.path for r in records if not r.split)} is in no split, unlike other images.")
     for record in records:
         if len(declared) == 1:
             record.split = ""

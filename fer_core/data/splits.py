@@ -80,13 +80,14 @@ def source_split(source: Dataset, seed: int, split_by: SplitBy) -> Fold:
 
 
 def apart_from(source: Dataset, target: Dataset, same_people: bool) -> Rows:
-    """The source's rows that copy no target image and, if both sets name the same people, show none of its subjects."""
+    """The source's rows whose group has no copy of a target image and, if ids are shared, no target subject."""
     copies = copy_groups(source.scans + target.scans)
     shared = np.isin(copies[: len(source)], copies[len(source) :])
     if same_people:
         people = {subject.casefold() for subject in target.subjects()}
         shared |= np.array([record.subject.casefold() in people for record in source.records])
-    return np.flatnonzero(~shared)
+    groups = source.groups("subject")
+    return np.flatnonzero(~np.isin(groups, groups[shared]))
 
 
 def draw(rows: Rows, strata: np.ndarray, count: int | None, seed: int) -> Rows:

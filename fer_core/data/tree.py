@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from fer_core.data.record import ROLES, Role
 from fer_core.errors import UserError
 
 MAX_FILES = 2_000_000
@@ -55,6 +56,19 @@ class Tree:
         matcher = re.compile(pattern, re.IGNORECASE)
         matches = [(path, match) for path in self.images if (match := matcher.match(path.name))]
         return matches if 2 * len(matches) > len(self.images) else []
+
+    def split_of(self, path: Path) -> Role:
+        """The split that a file's top folder declares, if any."""
+        return ROLES.get(path.relative_to(self.root).parts[0].casefold(), "") if path != self.root else ""
+
+    def has_class_folders(self) -> bool:
+        """Whether files were sorted into folders that stand for neither a split nor the start of their own names."""
+        folders = {
+            p.parent.name.casefold()
+            for p in self.images
+            if not p.name.startswith(p.parent.name) and p.parent != self.root
+        }
+        return len(folders - set(ROLES)) > 1
 
 
 def lines_of(path: Path) -> list[tuple[int, list[str]]]:

@@ -17,7 +17,7 @@ from fer_core.driver.prepare import Prepared
 from fer_core.errors import UserError
 from fer_core.evaluation.model_files import ModelSpec, save_model
 from fer_core.faces.corruptions import Corruption, suite
-from fer_core.faces.crop import ALWAYS_CROPPED_UP_TO
+from fer_core.faces.crop import CropShapes
 from fer_core.faces.prepare import SHARD_IMAGES, shards_of
 from fer_core.search.ledger import Ledger
 from fer_core.search.workers import ClusterMap
@@ -34,7 +34,7 @@ class Entry:
 
     recipe: Recipe
     outer: int | None  # None is the model that trains on every split's images, and is never tested
-    folds: list[dict[str, Any]]
+    folds: list[Any]  # each fold's result, or a string that says why training failed
     info: dict[str, Any] = field(default_factory=dict)  # the retraining's classes and curves
     model: Any = None  # a reference to a `Trained`; None if it diverged
     probabilities: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -80,6 +80,7 @@ def _contenders(plan: Plan, ledger: Ledger) -> dict[str, list[Entry]]:
     """Schedules meet at equal budgets: each one's own winner after its own search, or else all at the recipe."""
     roles: dict[str, list[Entry]] = {}
     schedules = plan.space.main.schedules if plan.options.compare != "none" else ()
+    folds = plan.protocol.folds
     for outer in range(len(plan.splits)):
         ranked = ledger.ranked(outer)
         recipes = {"winner": ranked[0].recipe} | ({"recipe": plan.space.first} if schedules else {})
@@ -88,7 +89,13 @@ def _contenders(plan: Plan, ledger: Ledger) -> dict[str, list[Entry]]:
                 recipes[schedule] = plan.space.only(schedule).first
             elif own := ledger.ranked(outer, schedule):
                 recipes[schedule] = own[0].recipe
-        scored = {trial.recipe: trial.folds for trial in ledger.trials.values() if trial.outer == outer}
+        # Where source stages can have no effect, a schedule is direct tuning, and is reported as the same model.
+        recipes |= {
+            role: plan.space.branches[r.backbone].canonical(r) for role, r in recipes.items() if role != "winner"
+        }
+        trials = [trial for trial in ledger.trials.values() if trial.outer == outer]
+        scored: dict[Recipe, list[Any]] = {trial.recipe: trial.folds for trial in trials}
+        scored |= {trial.recipe: [trial.cause.strip().splitlines()[-1]] * folds for trial in trials if trial.cause}
         entries = {recipe: Entry(recipe, outer, scored.get(recipe, [])) for recipe in recipes.values()}
         for role, recipe in recipes.items():
             roles.setdefault(role, []).append(entries[recipe])
@@ -108,8 +115,8 @@ class _Runner:
         self._plan, self._faces, self._context = plan, prepared.faces, prepared.context
         self._shared = ray.put(prepared.context)
         dataset = plan.target.dataset
-        crops = (max(s.width, s.height) for r, s in zip(dataset.records, dataset.scans, strict=True) if r.cropped)
-        self._cropped_up_to = max(ALWAYS_CROPPED_UP_TO, max(crops, default=0))
+        crops = [(s.width, s.height) for r, s in zip(dataset.records, dataset.scans, strict=True) if r.cropped]
+        self._crop_shapes = CropShapes.covering(crops)
 
     def retrain(self, entries: Sequence[Entry], essential: Sequence[Entry]) -> None:
         """A baseline that was no trial runs its folds first, to learn how long to train."""
@@ -121,15 +128,18 @@ class _Runner:
         sound = [entry for entry in entries if not any(isinstance(fold, str) for fold in entry.folds)]
         models = [(entry, plan.target.part(pools[entry.outer]), Replay.median_of(entry.folds)) for entry in sound]
         for entry, weights in zip(sound, self._train("Retraining", models), strict=True):
-            if not isinstance(weights, str):
+            if isinstance(weights, str):
+                entry.folds = [*entry.folds, weights]
+            else:
                 entry.info = unpack(weights.pop("info"))
                 backbone, grey = self._context.job.backbones[entry.recipe.backbone], plan.target.dataset.grey
-                spec = ModelSpec.of(backbone, entry.recipe, grey, self._cropped_up_to, entry.info["classes"])
+                spec = ModelSpec.of(backbone, entry.recipe, grey, self._crop_shapes, entry.info["classes"])
                 entry.model = ray.put(tasks.Trained(entry.info["key"], spec, weights))
         for entry in (entry for entry in entries if not entry.model):
+            cause = next(fold for fold in entry.folds if isinstance(fold, str))
             if entry in essential:
-                raise UserError("The winner diverged when it was retrained. Search lower rates.")
-            say(f"A baseline ({entry.recipe.schedule}) diverged, so it is left out of the comparison.")
+                raise UserError(f"The winner couldn't be retrained: {cause}")
+            say(f"A baseline ({entry.recipe.schedule}) is left out of the comparison: {cause}")
 
     def _train(self, title: str, jobs: Sequence[tuple[Entry, Part, Part | Replay]]) -> list[Any]:
         work = [(self._shared, entry.recipe, part, validation) for entry, part, validation in jobs]

@@ -92,5 +92,7 @@ def next_steps(ledger: Ledger, page: str, tracking_fault: str | None) -> None:
     say(f"Runs:    {browse}")
     if ledger.final:
         say(f"Model:   fer predict {folder} PHOTO...")
+    elif ledger.finals:
+        say("summary.json, predictions.csv and the model are from before the latest trials, until a final stage runs.")
     if tracking_fault:
         say(f"MLflow's records are behind: {tracking_fault}\nNothing is lost: the same command updates them.")

@@ -22,6 +22,7 @@ from fer_core.faces.prepare import shards_of
 from fer_core.files import absolute, home
 from fer_core.models.catalog import Precision
 from fer_core.models.weights import find_weights
+from fer_core.search.ledger import Ledger
 from fer_core.search.space import SearchSpace
 from fer_core.store.keys import code_version, digest, seed_for, step_key
 from fer_core.training.job import ImageSet, Job, Part
@@ -96,7 +97,13 @@ class Plan:
         budgets = {name: space.size(at_most=wanted) for name, space in self.searches.items()}
         if max(budgets.values()) > MAX_TRIALS:
             raise UserError(f"A search may have at most {MAX_TRIALS:,} trials. Narrow the space, or set --trials.")
-        return budgets
+        least = min(budgets, key=budgets.__getitem__)
+        if budgets[least] < max(budgets.values()) and (self.options.trials or self.options.search == "grid"):
+            raise UserError(
+                f"--compare tuned needs equal budgets, and {least} has only {budgets[least]:,} configurations. "
+                f"Use a TPE or random search with at most that many --trials."
+            )
+        return dict.fromkeys(budgets, budgets[least])
 
     @cached_property
     def folds(self) -> list[list[tuple[Part, Part]]]:
@@ -114,6 +121,8 @@ class Plan:
 
     def possible_recipes(self) -> Iterator[Recipe]:
         """The trials where they are known in advance, and otherwise a recipe for each way of feeding the network."""
+        if (self.folder / "sweep.json").exists():  # earlier runs may have had a larger budget
+            yield from (trial.recipe for trial in Ledger(self.folder).trials.values())
         for name, space in self.searches.items():
             if self.options.search == "grid" or self.budgets[name] == 1:
                 yield from itertools.islice(space.grid(), self.budgets[name])
@@ -185,7 +194,7 @@ def make_plan(sweep: Sweep, options: Options) -> Plan:
     protocol = Protocol(folds, options.outer_folds, options.seed, options.limit, options.train_limit, options.split_by)
     splits = outer_splits(dataset, protocol)
     target = Material(dataset, np.unique(np.concatenate([split.pool for split in splits])))
-    sources = {name: _source(name, source, dataset, options) for name, source in inputs.items()}
+    sources = {name: _source(name, source, selection, dataset, options) for name, source in inputs.items()}
     own_file = absolute(options.weights) if options.weights else None
     weights = {name: find_weights(branch.backbone, own_file) for name, branch in space.branches.items()}
     return Plan(sweep, options, selection, protocol, target, splits, sources, space, weights)
@@ -199,9 +208,10 @@ def _read(selection: Selection) -> Dataset:
     return dataset
 
 
-def _source(name: str, source: SourceInput, target: Dataset, options: Options) -> Source:
+def _source(name: str, source: SourceInput, selection: Selection, target: Dataset, options: Options) -> Source:
     whole = replace(_read(source.selection), name=name)
-    rows = apart_from(whole, target, options.same_people)
+    is_same_set = source.selection.place == selection.place or whole.layout == target.layout in ("JAFFE", "CK+", "KDEF")
+    rows = apart_from(whole, target, options.same_people or is_same_set)
     if len(set(whole.labels[rows].tolist())) < 2:
         raise UserError(
             f"The source {name} has fewer than two classes once the target's images and people are left out."

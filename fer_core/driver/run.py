@@ -23,7 +23,7 @@ from fer_core.search.ledger import Ledger
 from fer_core.search.study import Search
 from fer_core.store.base import Arrays
 from fer_core.store.disk import DiskCache
-from fer_core.store.keys import code_version
+from fer_core.store.keys import code_version, digest
 from fer_core.tracking.handle import mirroring
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def run_sweep(sweep: Sweep, options: Options) -> None:
                 mirror.require_connection()
             _work(plan, ledger, searches, weights)
         else:
+            _require_winners(ledger)
             say("This sweep has already finished. A larger --trials extends it.")
         if ledger.status != "finished" or not (plan.folder / "report.html").exists():
             from fer_core.report.page import write_report
@@ -106,10 +107,7 @@ def _search(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[st
     messages.hardware(prepared.context.request, prepared.device, prepared.context.job.precision)
     request = run_trials(Dispatcher(searches), FoldRunner(prepared.context, plan.folds))
     _record_work(ledger, prepared)
-    for outer in range(len(plan.splits)):
-        if not ledger.ranked(outer):
-            cause = next(trial.cause for trial in ledger.trials.values() if trial.outer == outer and trial.cause)
-            raise UserError(f"No trial finished, so there is no winner. The first failure was: {cause}")
+    _require_winners(ledger)
     return replace(prepared, context=replace(prepared.context, request=request))
 
 
@@ -122,7 +120,14 @@ def _test(plan: Plan, ledger: Ledger, prepared: "Prepared") -> None:
     summary = results.summary(prepared.no_face)
     results.write_predictions()
     write_json(plan.folder / "summary.json", summary)
-    ledger.append("final", settings=_final_settings(plan.options), summary=summary)
+    ledger.append("final", settings=_final_settings(plan), summary=summary)
+
+
+def _require_winners(ledger: Ledger) -> None:
+    for outer in range(len(ledger.header["splits"])):
+        if not ledger.ranked(outer):
+            cause = next(trial.cause for trial in ledger.trials.values() if trial.outer == outer and trial.cause)
+            raise UserError(f"No trial finished, so there is no winner. The first failure was: {cause}")
 
 
 def _load_weights(plan: Plan) -> dict[str, Arrays]:
@@ -140,12 +145,14 @@ def _record_work(ledger: Ledger, prepared: "Prepared") -> None:
 
 
 def _has_results(plan: Plan, ledger: Ledger) -> bool:
-    is_current = ledger.final is not None and ledger.final["settings"] == _final_settings(plan.options)
+    is_current = ledger.final is not None and ledger.final["settings"] == _final_settings(plan)
     return is_current and all((plan.folder / name).exists() for name in OUTPUTS)
 
 
-def _final_settings(options: Options) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("compare", "robustness", "robustness_limit")}
+def _final_settings(plan: Plan) -> dict[str, Any]:
+    """What the final stage's outputs depend on, beyond the sweep's identity and its trials."""
+    settings = {name: getattr(plan.options, name) for name in ("compare", "robustness", "robustness_limit")}
+    return settings | {"rows": digest([(record.path, record.columns) for record in plan.target.dataset.records])}
 
 
 def _versions() -> dict[str, str]:

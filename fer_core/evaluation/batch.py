@@ -19,7 +19,7 @@ FILES_PER_CALL = 24
 
 
 def predict_files(
-    model: Path, files: Sequence[Path], copies: Path | None
+    model: Path, files: Sequence[Path], copies: Path | None, cropped: bool | None
 ) -> Iterator[tuple[Path, list[Prediction] | str]]:
     """Each file's faces, or why it can't be read, in order. Annotated copies keep the files' folder structure."""
     read_model(model)  # refuses a bad model before any output
@@ -30,11 +30,13 @@ def predict_files(
         if not all(target and target.resolve().is_relative_to(copies) for target in targets):
             raise UserError("With --annotate, give paths without '..' in them.")
     pairs = list(zip(files, targets, strict=True))
-    work = ((model, pairs[start : start + FILES_PER_CALL]) for start in range(0, len(pairs), FILES_PER_CALL))
+    work = ((model, pairs[start : start + FILES_PER_CALL], cropped) for start in range(0, len(pairs), FILES_PER_CALL))
     return zip(files, (result for _, results in map_on_cores(_predict, work) for result in results), strict=True)
 
 
-def _predict(model: Path, pairs: Sequence[tuple[Path, Path | None]]) -> list[list[Prediction] | str]:
+def _predict(
+    model: Path, pairs: Sequence[tuple[Path, Path | None]], cropped: bool | None
+) -> list[list[Prediction] | str]:
     results: list[list[Prediction] | str] = []
     for file, copy in pairs:
         try:
@@ -42,7 +44,7 @@ def _predict(model: Path, pairs: Sequence[tuple[Path, Path | None]]) -> list[lis
         except UnreadableImage as error:
             results.append(str(error))
             continue
-        results.append(faces := _predictor(model).predict(image))
+        results.append(faces := _predictor(model).predict(image, cropped))
         if copy:
             copy.parent.mkdir(parents=True, exist_ok=True)
             _annotated(image, faces).save(copy, quality=90)

@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 
 from fer_core.errors import UserError
-from fer_core.faces.crop import Framing
+from fer_core.faces.crop import CropShapes, Framing
 from fer_core.files import write_bytes, write_json
 from fer_core.models.catalog import Backbone
 from fer_core.store.base import Arrays
@@ -28,14 +28,16 @@ class ModelSpec:
     pooling: str
     flip_average: bool
     framing: Framing
-    cropped_up_to: int  # px; square images up to this size are taken as face crops, as they were in training
+    crop_shapes: CropShapes  # of the images that training took as face crops
     classes: tuple[str, ...]
 
     @classmethod
-    def of(cls, backbone: Backbone, recipe: Recipe, grey: bool, cropped_up_to: int, classes: list[str]) -> "ModelSpec":
+    def of(
+        cls, backbone: Backbone, recipe: Recipe, grey: bool, crop_shapes: CropShapes, classes: list[str]
+    ) -> "ModelSpec":
         kept = replace(backbone, blocks=backbone.blocks[: recipe.depths(backbone.blocks)[1]])
         framing, size = Framing.of(recipe.input, grey), recipe.size or backbone.size
-        return cls(kept, size, recipe.pooling, recipe.flip_average, framing, cropped_up_to, tuple(classes))
+        return cls(kept, size, recipe.pooling, recipe.flip_average, framing, crop_shapes, tuple(classes))
 
     def state(self, pretrained: Arrays, trained: Arrays) -> Arrays:
         """The whole network's weights."""
@@ -62,4 +64,5 @@ def read_model(folder: Path) -> tuple[ModelSpec, Arrays]:
     facts: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in plain["backbone"].items()}
     backbone = Backbone(**facts)
     plain |= {"backbone": backbone, "framing": Framing(**plain["framing"]), "classes": tuple(plain["classes"])}
+    plain["crop_shapes"] = CropShapes(**{name: tuple(ends) for name, ends in plain["crop_shapes"].items()})
     return ModelSpec(**plain), weights

@@ -36,10 +36,13 @@ class Predictor:
     def classes(self) -> tuple[str, ...]:
         return self.spec.classes
 
-    def predict(self, photo: Photo | str | os.PathLike[str]) -> list[Prediction]:
-        """A prediction for each face in a file, a file's bytes, or an 8-bit RGB array; none if it has no face."""
+    def predict(self, photo: Photo | str | os.PathLike[str], cropped: bool | None = None) -> list[Prediction]:
+        """A prediction for each face in a file, a file's bytes, or an 8-bit RGB array; none if it has no face.
+
+        `cropped` says whether it is a tight face crop. By default it is if it has the shape of those in training.
+        """
         image = decode(photo if isinstance(photo, bytes | np.ndarray) else read_file(str(Path(photo).expanduser())))
-        faces = self.faces(image)
+        faces = self.faces(image, cropped)
         rows = self.classifier.probabilities(crop_face(image, face, self.spec.framing) for face in faces).tolist()
         return [
             Prediction(
@@ -48,8 +51,10 @@ class Predictor:
             for number, (face, row) in enumerate(zip(faces, rows, strict=True))
         ]
 
-    def faces(self, image: np.ndarray) -> list[Face]:
+    def faces(self, image: np.ndarray, cropped: bool | None = None) -> list[Face]:
         height, width = image.shape[:2]
-        if is_face_crop(width, height, self.spec.cropped_up_to):
+        if cropped is None:
+            cropped = is_face_crop(width, height) or self.spec.crop_shapes.include(width, height)
+        if cropped:
             return [Face("cropped", (0, 0, width, height))]
         return self._detector.every_face(image)

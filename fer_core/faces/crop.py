@@ -1,6 +1,7 @@
 """From a photo and a face in it to the 256 px crop, and from there to a backbone's pixels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +11,6 @@ import numpy as np
 from fer_core.data.record import Box
 
 CROP_SIDE = 256
-ALWAYS_CROPPED_UP_TO = 64  # px; a square image this small can only be a face crop
 Point = tuple[float, float]
 
 # Medians over MTCNN's detections, in face sizes: the square root of the box's area.
@@ -48,8 +48,27 @@ class Framing:
         return cls(aligned=input_variant != "unaligned", grey=grey or input_variant == "grey")
 
 
-def is_face_crop(width: int, height: int, up_to: int = ALWAYS_CROPPED_UP_TO) -> bool:
-    return 24 <= max(width, height) <= up_to and min(width, height) >= 0.75 * max(width, height)
+@dataclass(frozen=True)
+class CropShapes:
+    """The sizes of image that are taken as tight face crops. The default is what is too small to be anything else."""
+
+    sides: tuple[int, int] = (24, 64)  # the range of the longer side
+    aspects: tuple[float, float] = (3 / 4, 4 / 3)  # the range of width over height
+
+    @classmethod
+    def covering(cls, sizes: Sequence[tuple[int, int]]) -> "CropShapes":
+        sides, aspects = [max(size) for size in sizes], [width / height for width, height in sizes]
+        return cls((min(sides), max(sides)), (min(aspects), max(aspects))) if sizes else cls()
+
+    def include(self, width: int, height: int) -> bool:
+        return (
+            self.sides[0] <= max(width, height) <= self.sides[1]
+            and self.aspects[0] <= width / height <= self.aspects[1]
+        )
+
+
+def is_face_crop(width: int, height: int) -> bool:
+    return CropShapes().include(width, height)
 
 
 def crop_face(image: np.ndarray, face: Face, framing: Framing) -> np.ndarray:

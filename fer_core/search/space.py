@@ -123,8 +123,13 @@ class SearchSpace:
         return next(iter(self.branches.values()))
 
     @cached_property
+    def starts(self) -> list[Recipe]:
+        """Each backbone's starting recipe. They are the first trials."""
+        return [branch.canonical(branch.base) for branch in self.branches.values()]
+
+    @property
     def first(self) -> Recipe:
-        return self.main.canonical(self.main.base)
+        return self.starts[0]
 
     def only(self, schedule: Schedule) -> "SearchSpace":
         """The same space for one schedule."""
@@ -147,7 +152,7 @@ class SearchSpace:
     def grid(self) -> Iterator[Recipe]:
         """Every configuration once, the starting recipe first."""
         seen = set()
-        for recipe in itertools.chain([self.first], *(branch.grid() for branch in self.branches.values())):
+        for recipe in itertools.chain(self.starts, *(branch.grid() for branch in self.branches.values())):
             if recipe not in seen:
                 seen.add(recipe)
                 yield recipe

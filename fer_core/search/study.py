@@ -74,7 +74,7 @@ class Search:
         seed = seed_for(self._seed, len(self.trials)) % 2**32
         draws = random.Random(seed)
         candidates = itertools.chain(
-            [self.space.first],
+            self.space.starts,
             self._from_tpe(seed) if self._method == "tpe" and self.trials else [],
             (self.space.walk(lambda _, options: draws.choice(options)) for _ in range(RANDOM_TRIES))
             if self._method != "grid"

@@ -80,8 +80,14 @@ class ClusterMap:
             if not pending:
                 return
             done, pending = ray.wait(pending, timeout=5)
-            for results in ray.get(done):
-                yield from results
+            try:
+                finished = ray.get(done)
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                raise UserError(
+                    "A worker keeps dying, most likely for lack of memory. Run fewer at once with --cpus-per-trial; "
+                    "if it was a baseline, --compare none leaves those out."
+                ) from None
+            yield from itertools.chain.from_iterable(finished)
 
 
 def _each(function: Callable[..., Any], bundle: list[tuple[int, tuple[Any, ...]]], threads: int) -> list[Any]:

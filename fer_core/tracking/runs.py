@@ -19,7 +19,8 @@ STATUSES = {
     **dict.fromkeys(["failed", "diverged", "error"], "FAILED"),
     "running": "RUNNING",
 }
-RESULT_FILES = ("report.html", "summary.json", "predictions.csv", "curves.csv", "sweep.json", "tables", "figures")
+SEARCH_FILES = ("report.html", "curves.csv", "sweep.json", "tables", "figures")
+TEST_FILES = ("summary.json", "predictions.csv")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _sweep(ledger: Ledger, status: str, leaders: list[Trial], page_of: Callable[
     if ledger.work:
         tags |= {f"fer.{name}": ledger.work[-1][name] for name in ("precision", "device")}
     name = f"{header['name']} on {header['data']['name']}{' (synthetic)' * header['synthetic']}, {header['id'][:4]}"
-    files = RESULT_FILES if status == "finished" else ()
+    files = SEARCH_FILES + TEST_FILES * bool(ledger.final) if status == "finished" else ()
     ended = ledger.updated if status != "running" else 0
     return Run("sweep", None, "sweep", name, status, header["created"], ended, params, points, tags, files)
 

@@ -20,8 +20,11 @@ MAX_SYSTEM_SIDE = 20_000  # 1.6 GB, and as much again to factorise it
 def fit_ridge(head: Head, stage: Stage, train: Feed, validation: Feed | None) -> History:
     """Leaves the last penalty's weights in `head`. Every view of every image is a row."""
     rows, width = len(train) * len(train.views), head.in_features
-    if min(rows, width) > MAX_SYSTEM_SIDE:
-        raise Diverged(f"ridge can't fit {rows:,} rows of {width:,} features; use pooling=mean or fewer views")
+    retrained_rows = rows + len(validation or ()) * len(train.views)  # a winner must fit when it is retrained, too
+    if min(retrained_rows, width) > MAX_SYSTEM_SIDE:
+        raise Diverged(
+            f"ridge can't fit {retrained_rows:,} rows of {width:,} features; use pooling=mean or fewer views"
+        )
     x = _features(train, head).flatten(0, 1)
     labels = torch.from_numpy(class_numbers(stage.train, stage.classes)).repeat(len(train.views)).to(x.device)
     y = one_hot(labels, len(stage.classes)).float()

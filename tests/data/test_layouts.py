@@ -77,6 +77,16 @@ def test_jaffe(root):
     assert read(root.parent, "label", "subject") == ("JAFFE", expected)
 
 
+def test_the_users_own_folders_come_before_jaffes_names(root):
+    pictures(root / "a", "train/good/KA.HA1.1.png", "test/bad/YM.SA1.2.png")
+    pictures(root / "b", "train/KA.HA1.1.png", "test/YM.SA1.2.png")
+    found = [sorted(read(root / name, "label", "subject", "split")[1].values()) for name in "ab"]
+    assert found == [
+        [("bad", "YM", "test"), ("good", "KA", "train")],
+        [("happy", "KA", "train"), ("sad", "YM", "test")],
+    ]
+
+
 def test_ckplus_takes_the_last_three_frames_of_labelled_sequences(root):
     frames = "extended-cohn-kanade-images/cohn-kanade-images"
     pictures(root, *(f"{frames}/S005/00{s}/S005_00{s}_{n:08}.png" for s in (1, 2) for n in range(8, 12)))

@@ -54,6 +54,7 @@ def test_a_manifest_as_people_save_it_reads_as_the_clean_one(read, text):
     ("text", "message"),
     [
         (CLEAN.replace("sad", ""), "manifest.csv, row 3: the label is empty"),
+        (CLEAN.replace("007", ""), "row 3: the subject is empty, though other rows have one"),
         (CLEAN.replace("40", "left"), "row 3: yaw must be a number, not 'left'"),
         (CLEAN.replace("2.5", "2,5"), "row 2: more cells than columns"),
         (CLEAN.replace("label", "mood"), "needs a header with the columns path and label"),

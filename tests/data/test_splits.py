@@ -105,7 +105,7 @@ def test_a_declared_test_split_stays_whole_and_its_copies_leave_training():
 
 def test_a_source_loses_the_targets_images_and_on_request_its_people():
     target = dataset_of([(1, "a", "ann"), (2, "b", "bob")])
-    source = dataset_of([(1, "a", "x"), (3, "a", "ANN"), (4, "b", "y")])
+    source = dataset_of([(1, "a", "x"), (3, "a", "ANN"), (4, "b", "y"), (5, "b", "x")])
     assert apart_from(source, target, same_people=False).tolist() == [1, 2]
     assert apart_from(source, target, same_people=True).tolist() == [2]
 

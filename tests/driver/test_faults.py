@@ -80,10 +80,10 @@ def test_a_tracking_server_that_is_down_or_forbids_us_is_a_quick_error(faces, tm
 
 def test_when_every_trial_diverges_the_job_fails_with_the_cause(faces, tmp_path, fer_home):
     wild = ["--set", "optimizer=sgd", "--set", "lr=1e30", "--set", "freeze=none", "--trials", 2]
-    log = fer(
-        "sweep", "msptl", "--data", faces / "first", "--folds", 2, *QUICK, *wild, "--out", tmp_path, fails=True
-    ).stderr
+    command = ["sweep", "msptl", "--data", faces / "first", "--folds", 2, *QUICK, *wild, "--out", tmp_path]
+    log = fer(*command, fails=True).stderr
     assert "No trial finished" in log and "diverged" in log
+    assert "No trial finished" in fer(*command, "--no-final", fails=True).stderr
     runs = assert_mirrored(tmp_path, f"sqlite:///{fer_home}/mlflow.db")
     assert {run.info.status for run in runs} == {"FAILED"}
     assert sum("diverged" in run.data.tags.get("fer.cause", "") for run in runs) == 2

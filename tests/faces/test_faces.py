@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from fer_core.data.dataset import Selection, load
-from fer_core.faces.crop import Face, Framing, crop_face
+from fer_core.faces.crop import CropShapes, Face, Framing, crop_face
 from fer_core.faces.detector import Detector
 from fer_core.faces.prepare import locate_faces, map_on_cores
 from tests.support import fer
@@ -59,6 +59,11 @@ def test_a_tight_crop_is_framed_at_a_detected_faces_scale(portrait):
     tight = np.asarray(portrait.crop((x, y, x + side, y + side)).resize((48, 48)))
     framed = crop_face(tight, Face("cropped", (0, 0, 48, 48)), Framing())
     assert detector.dominant(framed).size == pytest.approx(detector.dominant(crop(portrait)).size, rel=0.12)
+
+
+def test_a_model_takes_as_crops_only_images_shaped_like_its_own():
+    tall, large = CropShapes.covering([(90, 128), (100, 130)]), CropShapes.covering([(640, 640), (300, 310)])
+    assert (tall.include(90, 128), large.include(500, 500), large.include(640, 480)) == (True, True, False)
 
 
 def test_awkward_images_are_each_counted_and_keep_their_labels(portrait, pair, tmp_path):

@@ -8,7 +8,7 @@ from fer_core.errors import UserError
 from fer_core.models.catalog import BACKBONES, backbone_named
 from fer_core.search.defaults import default_tuning
 from fer_core.search.settings import Space
-from fer_core.search.space import Branch
+from fer_core.search.space import Branch, SearchSpace
 from fer_core.training.recipe import Recipe
 from tests.search.fakes import space_of
 
@@ -37,6 +37,11 @@ def test_walking_reaches_exactly_the_grid_and_can_be_retraced(axes):
     walked = {space.walk(lambda _, options: draws.choice(options)) for _ in range(6000)}
     assert walked == set(space.grid())
     assert all(space.walk(lambda name, _, recipe=recipe: space.picks(recipe)[name]) == recipe for recipe in walked)
+
+
+def test_each_backbones_recipe_comes_before_any_other_trial():
+    branches = {n: Branch.of(BACKBONES[n], default_tuning(BACKBONES[n]), {}, []) for n in ("alexnet", "onet")}
+    assert list(SearchSpace(branches).grid())[:2] == [branch.base for branch in branches.values()]
 
 
 def test_many_sources_cost_nothing_up_front():

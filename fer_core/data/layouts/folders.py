@@ -3,7 +3,7 @@
 import re
 
 from fer_core.console import say
-from fer_core.data.layouts import ckplus
+from fer_core.data.layouts import ckplus, jaffe, kdef
 from fer_core.data.record import ROLES, Record
 from fer_core.data.tree import Tree
 from fer_core.errors import UserError
@@ -23,9 +23,11 @@ def read(tree: Tree) -> list[Record]:
             continue
         if has_splits and folders[0].casefold() not in ROLES:
             raise UserError(f"{tree.root / folders[0]} lies beside the split folders, but isn't train, val or test.")
-        record = Record(str(path), folders[has_splits], split=ROLES[folders[0].casefold()] if has_splits else "")
+        record = Record(str(path), folders[has_splits], split=tree.split_of(path))
         if match := re.match(ckplus.PATTERN, path.name):  # the CK+48 repack keeps CK+'s names
             record.subject, record.sequence = match[1], match[2]
+        elif match := re.match(jaffe.PATTERN, path.name, re.I) or re.match(kdef.PATTERN, path.name, re.I):
+            record.subject = match[1].upper()
         elif path.name.startswith("PublicTest_") and record.split == "test":  # FER2013's repack merges its two tests
             record.split = "validation"
         records.append(record)

@@ -8,4 +8,5 @@ PATTERN = r"([A-Z]{2})[.-](AN|DI|FE|HA|NE|SA|SU)\d\.\d+"
 
 
 def read(tree: Tree) -> list[Record]:
-    return [Record(str(path), match[2], subject=match[1].upper()) for path, match in tree.mostly_named(PATTERN)]
+    matches = [] if tree.has_class_folders() else tree.mostly_named(PATTERN)
+    return [Record(str(path), match[2], match[1].upper(), split=tree.split_of(path)) for path, match in matches]

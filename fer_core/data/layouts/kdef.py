@@ -10,7 +10,7 @@ YAW = {"FL": -90, "HL": -45, "S": 0, "HR": 45, "FR": 90}
 
 
 def read(tree: Tree) -> list[Record]:
-    matches = tree.mostly_named(PATTERN)
+    matches = [] if tree.has_class_folders() else tree.mostly_named(PATTERN)
     if matches and (misnamed := sorted(set(tree.images) - {path for path, _ in matches})):
         say(f"KDEF: left out, as their names give no expression: {', '.join(path.name for path in misnamed[:10])}")
     return [
@@ -18,6 +18,7 @@ def read(tree: Tree) -> list[Record]:
             str(path),
             match[2],
             subject=match[1].upper(),  # the same person sat for sessions A and B
+            split=tree.split_of(path),
             columns={**pose_columns(YAW[match[3].upper()]), "angle": match[3].upper()},
         )
         for path, match in matches

@@ -33,14 +33,23 @@ def read(tree: Tree) -> list[Record]:
     file = _find(tree)
     if file is None:
         return []
-    records = []
+    records, lines = [], []
     for line, cells in read_table(file, REQUIRED, ALIASES):
+        lines.append(line)
         try:
             records.append(_record(file.parent, cells))
         except UserError as error:
             raise UserError(f"{file}, row {line}: {error}") from None
     if not records:
         raise UserError(f"{file} has a header but no rows.")
+    for column in ("subject", "sequence"):
+        if any(values := [getattr(record, column) for record in records]):
+            if not all(values):  # as merged cells export; taken as unknown, those rows would leak across splits
+                raise UserError(
+                    f"{file}, row {lines[values.index('')]}: the {column} is empty, though other rows have one. "
+                    f"Fill it in on every row, with an id of its own for each unknown {column}."
+                )
+            break
     return records
 
 
