@@ -98,6 +98,9 @@ def test_each_schedule_can_have_a_search_of_its_own(faces, tmp_path):
     ledger, result = Ledger(tmp_path), summary(tmp_path)
     for schedule in ("direct", "tl", "ptl", "msptl"):
         assert [trial.recipe.schedule for trial in ledger.ranked(0, schedule)] == [schedule] * 3
-        assert result["baselines"][schedule]["configurations"] == [ledger.ranked(0, schedule)[0].recipe.__dict__]
+        best, baseline = ledger.ranked(0, schedule)[0], result["baselines"][schedule]
+        assert baseline["validation_accuracy"] == best.mean()
+        is_direct = best.recipe.optimizer == "ridge" and schedule != "tl"  # source stages can't reach a ridge head
+        assert baseline["configurations"][0]["schedule"] == ("direct" if is_direct else schedule)
     page = (tmp_path / "report.html").read_text()
     assert "trained on noisy and blurred images" in page and "one person can be on both sides" in page
