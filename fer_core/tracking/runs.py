@@ -76,10 +76,9 @@ def _sweep(ledger: Ledger, status: str, leaders: list[Trial], page_of: Callable[
     points = [
         (f"test_{name}", f["summary"][name], step, f["time"]) for step, f in enumerate(ledger.finals) for name in names
     ]
-    note = [markdown_text(" ".join(wording.answer(ledger)))]
-    for trial in leaders:
-        settings = markdown_text(wording.configuration(trial.recipe, header))
-        note.append(f"Best by validation: [{wording.trial_name(trial, header)}]({page_of(trial.id)}), with {settings}")
+    # The links come first, since the UI covers all but the start of a long description.
+    links = ", ".join(f"[{wording.trial_name(trial, header)}]({page_of(trial.id)})" for trial in leaders)
+    note = [f"Best by validation: {links}"] * bool(leaders) + [markdown_text(" ".join(wording.answer(ledger)))]
     tags = {"fer.folder": str(ledger.folder), "mlflow.note.content": "\n\n".join(note)}
     if ledger.runs:
         tags |= {f"version.{name}": version for name, version in ledger.runs[-1]["versions"].items()}

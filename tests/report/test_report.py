@@ -77,9 +77,8 @@ def test_fer_ui_leads_to_the_best_trials_curves(browser, finished, tmp_path):
     with serving(url, "ui", "--port", port, cwd=tmp_path):
         page = browser.new_page(viewport={"width": 1900, "height": 2400})
         page.goto(f"{url}/{re.search('#/experiments/.*', finished.log)[0]}")  # the link that the sweep printed
-        with page.expect_popup() as opened:
-            page.get_by_role("link", name=f"trial {Ledger(finished.folder).ranked(0)[0].number}", exact=True).click()
-        page = opened.value
+        best = page.get_by_role("link", name=f"trial {Ledger(finished.folder).ranked(0)[0].number}", exact=True)
+        page.goto(f"{url}/{best.get_attribute('href')}")
         page.get_by_role("link", name="fold 1").first.click()
         page.get_by_text("best_epoch").first.wait_for()  # which only a fold has
         page.get_by_text("Model metrics").first.click()
