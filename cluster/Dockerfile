@@ -22,4 +22,4 @@ ENV FER_HOME=/fer \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 # With this file in its home, Ray doesn't ask cloud metadata addresses where it runs.
-RUN echo '{}' > /root/ray_bootstrap_config.yaml
+RUN echo '{}' > ~/ray_bootstrap_config.yaml
