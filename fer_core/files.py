@@ -55,6 +55,12 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
         write_rows(file, rows)
 
 
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """A file that `write_csv` wrote."""
+    with path.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return list(csv.DictReader(file))
+
+
 def _as_text(cell: object) -> object:
     is_formula = (
         isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"[+-][\d.]+", cell)

@@ -1,7 +1,6 @@
 """Helpers for tests that use the product as its users do."""
 
 import contextlib
-import csv
 import json
 import os
 import socket
@@ -90,11 +89,6 @@ def fold_scores(folder):
 
 def summary(folder):
     return json.loads((folder / "summary.json").read_text())
-
-
-def read_csv(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def mlflow_runs(folder, uri):

@@ -59,6 +59,17 @@ def report(folder: Path, faces: bool) -> None:
 
 
 @main.command()
+@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=Path)
+@click.option("--where", metavar="COLUMN=VALUE", multiple=True, help="Keep test images with this value.")
+@as_program()
+def combine(folders: tuple[Path, ...], where: tuple[str, ...]) -> None:
+    """Print the mean test scores of one sweep that was run with several seeds, as Markdown."""
+    from fer_core.report.seeds import Repeats
+
+    click.echo(Repeats([absolute(folder) for folder in folders], where).table().markdown(), nl=False)
+
+
+@main.command()
 @click.option("--clear", is_flag=True, help="Delete it. Sweeps, models and downloaded weights stay.")
 @as_program()
 def cache(clear: bool) -> None:

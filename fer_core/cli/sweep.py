@@ -55,7 +55,11 @@ SWEEP_OPTIONS = [
     _option("--trials", "N", "Trials per search. A grid runs them all by default.", type=COUNT),
     _choice("--search", "tpe random grid", "How trials are chosen."),
     _option("--prune/--no-prune", None, "Stop poor trials after a few folds.", default=True),
-    _choice("--compare", "recipe tuned none", "Test the schedules at the starting recipe, or after --trials each."),
+    _choice(
+        "--compare",
+        "recipe tuned orders none",
+        "Test the schedules at the starting recipe, or after --trials each, or every stage order too.",
+    ),
     _option("--folds", "K", "Validation folds: 3, or 1 if a declared validation split is in use.", type=COUNT),
     _option("--outer-folds", "K", "Test on each of K folds in turn; 1 is a 20% hold-out.", type=COUNT, default=1),
     _option("--seed", "S", "Seeds the splits, the search and training.", type=int, default=0),

@@ -109,7 +109,8 @@ def load(selection: Selection) -> Dataset:
     layout, records = read_records(selection.path)
     records = _keep_classes(records, selection)
     for condition in selection.where:
-        records = _keep_where(records, condition, selection.name)
+        cells = [{"subject": r.subject, "sequence": r.sequence, "split": r.split, **r.columns} for r in records]
+        records = [records[number] for number in rows_where(cells, condition, selection.name)]
     _settle_splits(records)
     for record in records:
         record.cropped |= selection.cropped
@@ -143,11 +144,11 @@ def _keep_classes(records: list[Record], selection: Selection) -> list[Record]:
     return [record for record in records if record.label in wanted]
 
 
-def _keep_where(records: list[Record], condition: str, name: str) -> list[Record]:
+def rows_where(cells: list[dict[str, str]], condition: str, name: str) -> list[int]:
+    """The rows that meet COLUMN=VALUE[,VALUE...]. `name` is what an error calls the table."""
     column, equals, values = (fold(part) for part in condition.partition("="))
     if not equals:
         raise UserError(f"A filter looks like pose=frontal, not {condition!r}.")
-    cells = [{"subject": r.subject, "sequence": r.sequence, "split": r.split, **r.columns} for r in records]
     columns = {key for row in cells for key, value in row.items() if value}
     if column not in columns:
         raise not_one_of(f"A column of {name}", column, sorted(columns))
@@ -155,7 +156,7 @@ def _keep_where(records: list[Record], condition: str, name: str) -> list[Record
     wanted = {value.strip() for value in values.split(",")}
     if unknown := wanted - set(found):
         raise not_one_of(f"{column} in {name}", min(unknown), sorted(set(found) - {""})[:30])
-    return [record for record, value in zip(records, found, strict=True) if value in wanted]
+    return [number for number, value in enumerate(found) if value in wanted]
 
 
 def _settle_splits(records: list[Record]) -> None:

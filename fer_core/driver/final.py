@@ -1,8 +1,8 @@
 """The final stage: retrain each search's winner and its baselines, test them, and save the model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from fer_core.evaluation.model_files import ModelSpec, save_model
 from fer_core.faces.corruptions import Corruption, suite
 from fer_core.faces.crop import CropShapes
 from fer_core.faces.prepare import SHARD_IMAGES, shards_of
+from fer_core.report.wording import ORDER
 from fer_core.search.ledger import Ledger
 from fer_core.search.workers import ClusterMap
 from fer_core.store.base import unpack
@@ -47,7 +48,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outcome:
-    roles: dict[str, list[Entry]]  # winner, recipe, and each schedule: an entry for each outer split
+    roles: dict[str, list[Entry]]  # winner, recipe, each schedule and each order: an entry for each outer split
     delivered: Entry
     corruptions: list[Corruption]
     robustness_rows: list[Rows]  # by outer split
@@ -64,7 +65,7 @@ def final_stage(plan: Plan, ledger: Ledger, prepared: Prepared) -> Outcome:
     roles = {role: row for role, row in roles.items() if all(entry.model for entry in row)}
 
     tested = [(entry, plan.splits[entry.outer].test) for entry in entries if entry.model and entry.outer is not None]
-    for (entry, _), probabilities in zip(tested, runner.test("Testing", tested, []), strict=True):
+    for (entry, _), probabilities in zip(tested, runner.test_clean(tested), strict=True):
         entry.probabilities = probabilities[:, 0]
     corruptions, limit = suite(plan.options.robustness), plan.options.robustness_limit
     # Rows are in the order of their content's hash, so the first ones are a random draw.
@@ -85,10 +86,11 @@ def _contenders(plan: Plan, ledger: Ledger) -> dict[str, list[Entry]]:
         ranked = ledger.ranked(outer)
         recipes = {"winner": ranked[0].recipe} | ({"recipe": plan.space.first} if schedules else {})
         for schedule in schedules if len(schedules) > 1 else ():
-            if plan.options.compare == "recipe":
+            if plan.options.compare != "tuned":
                 recipes[schedule] = plan.space.only(schedule).first
             elif own := ledger.ranked(outer, schedule):
                 recipes[schedule] = own[0].recipe
+        recipes |= {ORDER + recipe.order: recipe for recipe in plan.compared_orders}
         # Where source stages can have no effect, a schedule is direct tuning, and is reported as the same model.
         recipes |= {
             role: plan.space.branches[r.backbone].canonical(r) for role, r in recipes.items() if role != "winner"
@@ -143,12 +145,24 @@ class _Runner:
 
     def _train(self, title: str, jobs: Sequence[tuple[Entry, Part, Part | Replay]]) -> list[Any]:
         work = [(self._shared, entry.recipe, part, validation) for entry, part, validation in jobs]
+        return self._each(title, tasks.train, work)
+
+    def _each(self, title: str, task: Callable[..., Any], work: Sequence[tuple[Any, ...]]) -> list[Any]:
         results = {}
         with Progress(title, len(work)) as progress:
-            for position, result in ClusterMap(self._context.request)(tasks.train, work):
+            for position, result in ClusterMap(self._context.request)(task, work):
                 results[position] = result
                 progress.advance()
         return [results[position] for position in range(len(work))]
+
+    def test_clean(self, tests: list[tuple[Entry, Rows]]) -> list[np.ndarray]:
+        """With outer folds, the store already holds the test images' activations, as other folds train on them."""
+        target = self._plan.target
+        if self._context.job.precision != "fp32" or not all(np.isin(rows, target.rows).all() for _, rows in tests):
+            return self.test("Testing", tests, [])
+        images = replace(target.images, labels=target.images.labels[:0])
+        work = [(self._shared, e.model, e.recipe, Part(images, target.part(rows).rows)) for e, rows in tests]
+        return self._each("Testing", tasks.test_stored, work)
 
     def test(self, title: str, tests: list[tuple[Entry, Rows]], corruptions: list[Corruption]) -> list[np.ndarray]:
         """Each entry's probabilities on its rows. No label goes to the workers."""

@@ -38,6 +38,8 @@ def announce(plan: Plan) -> None:
         axes = {"schedule": branch.schedules, "order": branch.orders or ["any subset, in any order"], **branch.axes}
         for axis in filter(axes.__contains__, plan.space.searched()):
             say(f"    {axis}: {', '.join(map(value_text, axes[axis]))}")
+    if orders := plan.compared_orders:
+        say(f"Tested:  the winner, and {len(orders)} stage orders at the starting recipe")
     say(f"Folder:  {plan.folder}")
 
 

@@ -40,7 +40,7 @@ class Options:
     trials: int | None = None
     search: Literal["tpe", "random", "grid"] = "tpe"
     prune: bool = True
-    compare: Literal["recipe", "tuned", "none"] = "recipe"
+    compare: Literal["recipe", "tuned", "orders", "none"] = "recipe"
 
     folds: int | None = None
     outer_folds: int = 1

@@ -30,6 +30,7 @@ from fer_core.training.recipe import Recipe
 
 MAX_TRIALS = 100_000
 DEMO_TRIALS = 10
+MAX_COMPARED_ORDERS = 500
 # The settings that decide which pixels and activations a trial reads.
 FEEDING = {
     "input",
@@ -104,6 +105,19 @@ class Plan:
                 f"Use a TPE or random search with at most that many --trials."
             )
         return dict.fromkeys(budgets, budgets[least])
+
+    @cached_property
+    def compared_orders(self) -> list[Recipe]:
+        """With `--compare orders`, the starting recipe under each stage order."""
+        if self.options.compare != "orders":
+            return []
+        branch = self.space.main
+        if "msptl" not in branch.schedules:
+            raise UserError("--compare orders needs a --source, and msptl among the schedules.")
+        orders = list(itertools.islice(branch.every_order(), MAX_COMPARED_ORDERS + 1))
+        if len(orders) > MAX_COMPARED_ORDERS:
+            raise UserError(f"--compare orders tests at most {MAX_COMPARED_ORDERS}. List some with --set order=...")
+        return [replace(branch.base, order=order) for order in orders]
 
     @cached_property
     def folds(self) -> list[list[tuple[Part, Part]]]:

@@ -11,7 +11,7 @@ from fer_core.data.images import Photo
 from fer_core.evaluation.model_files import DETECTOR, ModelSpec
 from fer_core.faces.corruptions import Corruption
 from fer_core.faces.crop import Face, Framing
-from fer_core.faces.prepare import crop_shard
+from fer_core.faces.prepare import SHARD_IMAGES, crop_shard
 from fer_core.models.weights import packaged_file
 from fer_core.search.keeper import ClusterStore
 from fer_core.search.workers import Context
@@ -19,7 +19,7 @@ from fer_core.store.base import Arrays
 from fer_core.store.keys import code_version, step_key
 from fer_core.training.job import ImageSet, Part, Replay
 from fer_core.training.recipe import Recipe
-from fer_core.training.views import View
+from fer_core.training.views import View, scoring_views
 
 if TYPE_CHECKING:
     from fer_core.evaluation.classifier import Classifier
@@ -91,19 +91,30 @@ def train(context: Context, recipe: Recipe, part: Part, validation: Part | Repla
 def test(
     context: Context, model: Trained, photos: list[tuple[Photo, Face, int]], corruptions: Sequence[Corruption]
 ) -> np.ndarray:
-    def compute() -> Arrays:
-        from fer_core.evaluation.classifier import Classifier
-
-        device = context.trainer().device
-        if model.key not in _classifiers:
-            (pretrained,) = context.store.fetch([context.job.weights[model.spec.backbone.name]])
-            _classifiers.clear()
-            _classifiers[model.key] = Classifier(model.spec, model.spec.state(pretrained, model.weights), device)
-        return {"probabilities": _classifiers[model.key].test(photos, corruptions)}
-
+    """Probabilities as photos x corruptions x classes, or with no corruptions, as photos x 1 x classes."""
     version = code_version("evaluation/classifier.py")
     key = step_key("scores", model.key, model.spec, [id_ for _, _, id_ in photos], corruptions, version)
-    return context.store.once(key, compute)["probabilities"]
+    scores = context.store.once(key, lambda: {"probabilities": _classifier(context, model).test(photos, corruptions)})
+    return scores["probabilities"]
+
+
+def test_stored(context: Context, model: Trained, recipe: Recipe, part: Part) -> np.ndarray:
+    """What `test` gives on clean images, from the crops or activations that an fp32 sweep has stored for them."""
+    feed = context.trainer().feed(recipe, [part], scoring_views(recipe))
+    depth, _ = recipe.depths(context.job.backbones[recipe.backbone].blocks)
+    batches = zip(*(feed.in_order(view, SHARD_IMAGES) for view in range(len(feed.views))), strict=True)
+    return _classifier(context, model).probabilities_from(depth, batches)[:, None]
+
+
+def _classifier(context: Context, model: Trained) -> "Classifier":
+    from fer_core.evaluation.classifier import Classifier
+
+    if model.key not in _classifiers:
+        (pretrained,) = context.store.fetch([context.job.weights[model.spec.backbone.name]])
+        _classifiers.clear()
+        state = model.spec.state(pretrained, model.weights)
+        _classifiers[model.key] = Classifier(model.spec, state, context.trainer().device)
+    return _classifiers[model.key]
 
 
 def detector_weights() -> Arrays:

@@ -11,8 +11,9 @@ from fer_core.faces.corruptions import Corruption, corrupted
 from fer_core.faces.crop import Face, crop_face, resize_crop
 from fer_core.models.architectures import build_blocks
 from fer_core.models.catalog import stored_side
-from fer_core.models.network import Head, Normalise, as_tensors, run_frozen
+from fer_core.models.network import Normalise, as_tensors, run_frozen
 from fer_core.store.base import Arrays
+from fer_core.training.head import Head
 
 BATCH = 64
 
@@ -34,7 +35,17 @@ class Classifier:
     def probabilities(self, crops: Iterable[np.ndarray]) -> np.ndarray:
         pixels = [self._window(crop) for crop in crops]
         batches = [np.stack(pixels[start : start + BATCH]) for start in range(0, len(pixels), BATCH)]
-        logits = [self._logits(torch.from_numpy(batch).to(self._device)) for batch in batches]
+        windows = (torch.from_numpy(batch).to(self._device) for batch in batches)
+        versions = ([x, x.flip(2)] if self.spec.flip_average else [x] for x in windows)
+        return self.probabilities_from(0, (map(self._normalise, batch) for batch in versions))
+
+    def probabilities_from(self, depth: int, batches: Iterable[Iterable[torch.Tensor]]) -> np.ndarray:
+        """Each batch holds the versions of its images to average over, as the first `depth` blocks left them."""
+        blocks = list(self._network.named_children())[depth:]
+        logits = [
+            torch.stack([run_frozen(blocks, x, "fp32", ["head"])["head"] for x in versions]).mean(0)
+            for versions in batches
+        ]
         return torch.cat(logits).softmax(1).cpu().numpy() if logits else np.zeros((0, len(self.spec.classes)))
 
     def block_outputs(self, crop: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,8 +63,3 @@ class Classifier:
         size = self.spec.size
         start = (stored_side(size) - size) // 2
         return resize_crop(crop, stored_side(size))[start : start + size, start : start + size]
-
-    def _logits(self, pixels: torch.Tensor) -> torch.Tensor:
-        versions = [pixels, pixels.flip(2)] if self.spec.flip_average else [pixels]
-        blocks = list(self._network.named_children())
-        return torch.stack([run_frozen(blocks, self._normalise(x), "fp32", ["head"])["head"] for x in versions]).mean(0)

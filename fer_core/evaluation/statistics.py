@@ -43,6 +43,22 @@ def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -
     return max(-1.0, float(differences.mean()) - half), min(1.0, float(differences.mean()) + half)
 
 
+def mean_over_seeds(values: np.ndarray, groups: np.ndarray, seeds: np.ndarray) -> tuple[float, tuple[float, float]]:
+    """The mean of the seeds' means, and an interval for the luck of both the test groups and the seeds.
+
+    The two variances overlap, so their sum errs on the wide side. Its degrees of freedom are Welch's.
+    """
+    means = np.array([values[seeds == seed].mean() for seed in np.unique(seeds)])
+    mean, group_count = float(means.mean()), len(np.unique(groups))
+    if group_count < 2:
+        return mean, (-1.0, 1.0)
+    of_groups = max(_resampled_variance(values, groups), 1 / (group_count + 2) ** 2)  # even if no image ever differs
+    of_seeds = float(means.var(ddof=1)) / len(means)
+    freedom = (of_groups + of_seeds) ** 2 / (of_groups**2 / (group_count - 1) + of_seeds**2 / (len(means) - 1))
+    half = float(stdtrit(freedom, 0.975)) * math.sqrt(of_groups + of_seeds)
+    return mean, (max(-1.0, mean - half), min(1.0, mean + half))
+
+
 def class_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
     classes, numbers = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
     confusion = np.zeros((len(classes), len(classes)), int)

@@ -49,10 +49,10 @@ def draw_figures(ledger: Ledger) -> dict[str, bytes]:
             plots["paper-grid"] = lambda axes: _paper_grid(axes, robustness)
         if robustness and robustness["hard_set_mean"] is not None:
             plots["hard-set"] = lambda axes: _hard_set(axes, robustness, summary["majority_class_accuracy"])
-    return {name: _svg(plot, ledger.header["synthetic"]) for name, plot in plots.items()}
+    return {name: svg_of(plot, ledger.header["synthetic"]) for name, plot in plots.items()}
 
 
-def _svg(plot: Callable[[Axes], None], synthetic: bool) -> bytes:
+def svg_of(plot: Callable[[Axes], None], synthetic: bool) -> bytes:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         figure = Figure(figsize=(4.6, 3.2), layout="constrained")
@@ -64,7 +64,7 @@ def _svg(plot: Callable[[Axes], None], synthetic: bool) -> bytes:
     return buffer.getvalue()
 
 
-def _accuracy_axis(axes: Axes, xlabel: str, ylabel: str) -> None:
+def accuracy_axis(axes: Axes, xlabel: str, ylabel: str) -> None:
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -81,7 +81,7 @@ def _progress(axes: Axes, ledger: Ledger) -> None:
         axes.step(
             [t.number for t in done], best, where="post", color=ORANGE, lw=1.2, label=None if outer else "best so far"
         )
-    _accuracy_axis(axes, "Trial", "Validation accuracy")
+    accuracy_axis(axes, "Trial", "Validation accuracy")
     axes.legend()
 
 
@@ -143,7 +143,7 @@ def _paper_grid(axes: Axes, robustness: dict[str, Any]) -> None:
         curve = robustness["curves"][kind]
         label = f"{kind} ({UNITS[kind].partition(', ')[2]})"
         axes.plot([0, *curve["levels"]], [robustness["clean"], *curve["accuracy"]], "o-", color=colour, label=label)
-    _accuracy_axis(axes, "Sigma", "Test accuracy")
+    accuracy_axis(axes, "Sigma", "Test accuracy")
     axes.legend()
 
 
@@ -152,5 +152,5 @@ def _hard_set(axes: Axes, robustness: dict[str, Any], floor: float) -> None:
         accuracies = [robustness["clean"], *robustness["curves"][kind]["accuracy"]]
         axes.plot(accuracies, marker=marker, color=colour, lw=1.2, label=kind)
     axes.axhline(floor, ls="--", color=GREY, lw=1, label="majority class")
-    _accuracy_axis(axes, "Severity", "Test accuracy")
+    accuracy_axis(axes, "Severity", "Test accuracy")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.5)

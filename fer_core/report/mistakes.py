@@ -1,6 +1,5 @@
 """The faces that a report shows on request."""
 
-import csv
 from pathlib import Path
 
 import cv2
@@ -9,6 +8,7 @@ from fer_core.data.images import UnreadableImage, decode
 from fer_core.data.layouts import read_records
 from fer_core.errors import UserError
 from fer_core.faces.crop import Face, Framing, crop_face, is_face_crop, resize_crop
+from fer_core.files import read_csv
 from fer_core.search.ledger import Ledger
 
 SHOWN = 16
@@ -21,8 +21,8 @@ def worst_mistakes(ledger: Ledger) -> list[tuple[bytes, str]]:
     if ledger.final is None:
         raise UserError("--faces shows test images, and this sweep hasn't been tested yet.")
     records = {record.path: record for record in read_records(Path(ledger.header["data"]["path"]))[1]}
-    with (ledger.folder / "predictions.csv").open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-        wrong = [row for row in csv.DictReader(file) if row["label"] != row["prediction"] and row["path"] in records]
+    rows = read_csv(ledger.folder / "predictions.csv")
+    wrong = [row for row in rows if row["label"] != row["prediction"] and row["path"] in records]
     detector, shown = Detector(), []
     for row in sorted(wrong, key=lambda row: -float(row["probability"]))[:SHOWN]:
         record = records[row["path"]]

@@ -1,4 +1,4 @@
-"""The report's tables, each written once and shown as HTML, CSV and LaTeX."""
+"""The report's tables, each written once and shown as HTML, Markdown, CSV and LaTeX."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,8 @@ from typing import Any
 
 from fer_core.faces.corruptions import UNITS
 from fer_core.files import write_bytes, write_csv
-from fer_core.report.wording import SCHEDULES, configuration, points, span, stages, trial_name, verdict
+from fer_core.report.card import markdown_text
+from fer_core.report.wording import ORDER, configuration, points, role_name, span, stages, trial_name, verdict
 from fer_core.search.ledger import Ledger, Trial
 from fer_core.search.space import value_text
 from fer_core.training.recipe import Recipe
@@ -28,6 +29,13 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         return column > 0 and all(re.fullmatch(r"([-+]?\d.*)?|pruned", str(row[column])) for row in self.rows)
+
+    def markdown(self) -> str:
+        header, *rows = (
+            [markdown_text(str(cell)).replace("|", r"\|") for cell in row] for row in (self.header, *self.rows)
+        )
+        lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+        return "\n".join(lines + ["", markdown_text(self.note)] * bool(self.note)) + "\n"
 
     def export(self, stem: Path) -> None:
         write_csv(stem.with_suffix(".csv"), [self.header, *self.rows])
@@ -148,9 +156,9 @@ def curve_rows(ledger: Ledger) -> Iterator[list[object]]:
 def _comparisons(ledger: Ledger, summary: dict[str, Any]) -> dict[str, Table]:
     baselines, title = summary["baselines"], ledger.header["recipe_title"]
     is_tuned = summary["compare"] == "tuned"
-    names = {"recipe": title} | {
-        role: f"{name}, {'tuned' if is_tuned else 'untuned'}" for role, name in SCHEDULES.items()
-    }
+    names = {role: role_name(role, ledger.header, summary["compare"]) for role in ("winner", *baselines)}
+    orders = [role for role in baselines if role.startswith(ORDER)]
+    models = [role for role in baselines if role not in orders]
     unit = "subjects" if ledger.header["data"]["subjects"] else "images"
     paired = f"Leads are in points, with a paired 95% interval that resamples test {unit}."
     paired += " It leaves out the luck of training."
@@ -162,19 +170,17 @@ def _comparisons(ledger: Ledger, summary: dict[str, Any]) -> dict[str, Table]:
             for r, x in leads.items()
         ]
         columns = ["Model", "Trials", "Test", f"Lead of {name}", f"{name[0].upper()}{name[1:]} is"]
-        return Table(
-            heading, columns, [[names.get(leader, name), trials, _share(accuracy), "", ""], *rows], f"{note} {paired}"
-        )
+        return Table(heading, columns, [[names[leader], trials, _share(accuracy), "", ""], *rows], f"{note} {paired}")
 
     trials = summary["trials_finished"] // len(summary["outer_splits"])
     note = "Each was retrained and scored on the same test images. The winner's lead includes what its search gained."
     tables = {
         "baselines": table(
-            "The winner and its baselines", "winner", "the winner", summary["accuracy"], trials, list(baselines), note
+            "The winner and its baselines", "winner", "the winner", summary["accuracy"], trials, models, note
         )
     }
     if own := baselines.get("msptl"):
-        others = [role for role in baselines if role not in ("recipe", "msptl")]
+        others = [role for role in models if role not in ("recipe", "msptl")]
         note = (
             "Each schedule had a search of its own."
             if is_tuned
@@ -182,6 +188,12 @@ def _comparisons(ledger: Ledger, summary: dict[str, Any]) -> dict[str, Table]:
         )
         tables["schedules"] = table(
             "Schedules at equal budgets", "msptl", "MSPTL", own["accuracy"], own["trials"], others, note
+        )
+    if orders:
+        orders.sort(key=lambda role: -baselines[role]["validation_accuracy"])
+        note = f"All use {title}, and are listed by validation accuracy. Picking one by its test score flatters it."
+        tables["orders-tested"] = table(
+            "Stage orders on the test images", "winner", "the winner", summary["accuracy"], trials, orders, note
         )
     return tables
 

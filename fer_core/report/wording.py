@@ -8,6 +8,7 @@ from fer_core.search.space import SOURCE_SETTINGS, settings_text
 from fer_core.training.recipe import Recipe
 
 SCHEDULES = {"direct": "direct", "tl": "TL", "ptl": "PTL", "msptl": "MSPTL"}
+ORDER = "order:"  # starts the role of a stage order that is tested as a baseline
 Header = Mapping[str, Any]
 
 
@@ -22,6 +23,15 @@ def configuration(recipe: Recipe, header: Header) -> str:
     rest = settings_text({name: getattr(recipe, name) for name in searched if name not in idle})
     staged = stages(recipe) if {"schedule", "order"} & set(searched) else ""
     return ", ".join(filter(None, [staged, rest])) or header["recipe_title"]
+
+
+def role_name(role: str, header: Header, compare: str) -> str:
+    """What a tested model is called."""
+    if role in SCHEDULES:
+        return f"{SCHEDULES[role]}, {'tuned' if compare == 'tuned' else 'untuned'}"
+    if role.startswith(ORDER):
+        return role.removeprefix(ORDER).replace(">", " > ")
+    return header["recipe_title"] if role == "recipe" else "the winner"
 
 
 def trial_name(trial: Trial, header: Header) -> str:

@@ -166,7 +166,7 @@ def require_same_sweep(folder: Path, header: dict[str, Any]) -> None:
         if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
             raise UserError(f"{folder} holds other files. Give --out a new or empty folder.")
         return
-    changes = list(_differences("", read_header(folder)["identity"], json.loads(json.dumps(header["identity"]))))
+    changes = list(differences("", read_header(folder)["identity"], json.loads(json.dumps(header["identity"]))))
     if changes:
         raise UserError(
             f"{folder} holds a different sweep:\n"
@@ -175,9 +175,9 @@ def require_same_sweep(folder: Path, header: dict[str, Any]) -> None:
         )
 
 
-def _differences(name: str, before: Any, now: Any) -> Iterator[str]:
+def differences(name: str, before: Any, now: Any) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in before | now:
-            yield from _differences(f"{name} {key}".strip(), before.get(key), now.get(key))
+            yield from differences(f"{name} {key}".strip(), before.get(key), now.get(key))
     elif before != now:
         yield f"{name} was {'unset' if before is None else before} and is now {'unset' if now is None else now}"

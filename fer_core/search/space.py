@@ -104,10 +104,10 @@ class Branch:
         for values in itertools.product(*self.axes.values()):
             point = replace(self.base, **dict(zip(self.axes, values, strict=True)))
             for schedule in self.schedules:
-                for order in self._orders() if schedule == "msptl" else [""]:
+                for order in self.every_order() if schedule == "msptl" else [""]:
                     yield self.canonical(replace(point, schedule=schedule, order=order))
 
-    def _orders(self) -> Iterator[str]:
+    def every_order(self) -> Iterator[str]:
         if self.orders:
             return iter(self.orders)
         lengths = range(1, len(self.sources) + 1)

@@ -121,7 +121,8 @@ def _final(ledger: Ledger, number: int, final: Event, outer: int) -> Run:
     split, is_only = summary["outer_splits"][outer], len(summary["outer_splits"]) == 1
     scores = [("test_accuracy", split["accuracy"], 0), *_curves(split["curves"])]
     if outer == 0:  # these cover the test images of every split
-        scores += [(f"baseline/{role}", score["accuracy"], 0) for role, score in summary["baselines"].items()]
+        baselines = {role: score for role, score in summary["baselines"].items() if not role.startswith(wording.ORDER)}
+        scores += [(f"baseline/{role}", score["accuracy"], 0) for role, score in baselines.items()]
         for kind, curve in summary["robustness"]["curves"].items() if summary["robustness"] else ():
             key = f"robustness/{re.sub(' ', '_', kind.lower())}"
             scores += [(key, value, level) for level, value in enumerate(curve["accuracy"], 1)]

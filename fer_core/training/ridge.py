@@ -7,8 +7,8 @@ the final retraining takes the folds' median.
 import torch
 from torch.nn.functional import cross_entropy, one_hot
 
-from fer_core.models.network import Head, pool
 from fer_core.training.feed import Feed
+from fer_core.training.head import Head, pool
 from fer_core.training.job import Stage
 from fer_core.training.loop import SCORING_BATCH, Diverged, History, class_numbers
 
@@ -40,7 +40,7 @@ def fit_ridge(head: Head, stage: Stage, train: Feed, validation: Feed | None) ->
     spread += 0.01 * spread.mean()  # so that a feature which never varies stays harmless
     x, y = x.div_(spread).mul_(root), (y - prior) * root
     is_dual = rows < width
-    gram, right_side = (x @ x.T, y) if is_dual else (x.T @ x, x.T @ y)
+    gram, right_side = (_lower_gram(x), y) if is_dual else (_lower_gram(x.T), x.T @ y)
     diagonal = gram.diagonal().clone()
     held = _features(validation, head).mean(0) if validation else None
     held_labels = torch.from_numpy(class_numbers(stage.validation, stage.classes)).to(x.device)
@@ -68,6 +68,14 @@ def fit_ridge(head: Head, stage: Stage, train: Feed, validation: Feed | None) ->
         curve = history.curves[f"val_{stage.recipe.monitor}"]
         history.best_epoch = curve.index((min if stage.recipe.monitor == "loss" else max)(curve)) + 1
     return history
+
+
+def _lower_gram(x: torch.Tensor, band: int = 512) -> torch.Tensor:
+    """`x @ x.T` on and below the diagonal, which is all that Cholesky's method reads, in half the time."""
+    gram = x.new_zeros(len(x), len(x))
+    for start in range(0, len(x), band):
+        gram[start : start + band, : start + band] = x[start : start + band] @ x[: start + band].T
+    return gram
 
 
 def _features(feed: Feed, head: Head) -> torch.Tensor:

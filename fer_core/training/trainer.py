@@ -12,9 +12,10 @@ import torch
 from torch import nn
 
 from fer_core.models.architectures import build_blocks
-from fer_core.models.network import Head, Normalise, as_tensors, run_frozen
+from fer_core.models.network import Normalise, as_tensors, run_frozen
 from fer_core.store.base import Arrays, Store, pack, unpack
 from fer_core.training.feed import Feed
+from fer_core.training.head import Head
 from fer_core.training.job import ImageSet, Job, Part, Replay, Stage
 from fer_core.training.loop import fit
 from fer_core.training.recipe import Recipe

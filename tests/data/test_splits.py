@@ -12,7 +12,7 @@ from fer_core.data.record import Record
 from fer_core.data.scan import scan
 from fer_core.data.splits import Protocol, apart_from, deal, draw, outer_splits, source_split
 from fer_core.errors import UserError
-from tests.support import read_csv
+from fer_core.files import read_csv
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 

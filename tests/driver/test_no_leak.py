@@ -7,8 +7,8 @@ from fer_core.cli.sweep import sweep_named
 from fer_core.driver.options import Options
 from fer_core.driver.plan import make_plan
 from fer_core.driver.run import run_sweep
-from fer_core.files import write_csv
-from tests.support import read_csv, summary
+from fer_core.files import read_csv, write_csv
+from tests.support import summary
 
 SETTINGS = (
     "lr_scale=1,4",

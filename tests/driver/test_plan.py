@@ -31,6 +31,11 @@ def test_tuned_schedules_get_equal_budgets_or_a_refusal(faces):
         _ = plan_of(faces / "target", **options, search="grid").budgets
 
 
+def test_comparing_orders_needs_some(faces):
+    with pytest.raises(UserError, match="needs a --source"):
+        _ = plan_of(faces / "target", compare="orders").compared_orders
+
+
 def test_a_smaller_budget_still_prepares_what_earlier_trials_need(faces, tmp_path):
     plan = plan_of(faces / "target", set=("input=aligned,grey",), trials=1, out=tmp_path)
     grey, job = replace(plan.space.first, input="grey"), plan.job("fp32")

@@ -4,8 +4,9 @@ import ipaddress
 import shutil
 from statistics import fmean
 
+from fer_core.files import read_csv
 from fer_core.search.ledger import Ledger
-from tests.support import assert_mirrored, events, fer, read_csv, summary
+from tests.support import assert_mirrored, events, fer, summary
 
 
 def test_the_folder_holds_the_results(finished):

@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from fer_core import load_model
-from tests.support import fer, free_port, read_csv, serving
+from fer_core.files import read_csv
+from tests.support import fer, free_port, serving
 
 
 @pytest.fixture

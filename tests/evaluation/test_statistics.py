@@ -4,7 +4,14 @@ import scipy.ndimage
 import scipy.stats
 from sklearn import metrics
 
-from fer_core.evaluation.statistics import accuracy_interval, calibration, class_scores, paired_interval, slices_of
+from fer_core.evaluation.statistics import (
+    accuracy_interval,
+    calibration,
+    class_scores,
+    mean_over_seeds,
+    paired_interval,
+    slices_of,
+)
 from fer_core.faces.corruptions import Corruption, corrupted, suite
 
 
@@ -51,6 +58,22 @@ def test_intervals_cover_the_truth(case):
         covered.append((low <= accuracy <= high, least <= lead <= most))
     assert np.mean(covered, 0).min() >= 0.925
     assert case[0] < 30 or np.mean(covered, 0).max() <= 0.99
+
+
+@pytest.mark.parametrize(("seed_count", "luck", "same_images"), [(5, 0.03, True), (3, 0, True), (5, 0.01, False)])
+def test_the_interval_over_seeds_covers_the_truth(seed_count, luck, same_images):
+    """Images differ in difficulty, and each seed's training is luckier or less so."""
+    random, covered = np.random.default_rng(2), []
+    seeds = np.repeat(np.arange(seed_count), 200)
+    groups = np.tile(np.arange(200), seed_count) if same_images else np.arange(len(seeds))
+    for _ in range(300):
+        difficulty = random.random(len(seeds))[groups]
+        correct = difficulty < 0.7 + random.normal(0, luck, seed_count)[seeds]
+        mean, (low, high) = mean_over_seeds(correct.astype(float), groups, seeds)
+        assert mean == pytest.approx(correct.mean())
+        covered.append((low <= 0.7 <= high, high - low))
+    coverage, width = np.mean(covered, 0)
+    assert coverage >= 0.925 and width < 0.16
 
 
 def test_class_scores_agree_with_scikit_learn():

@@ -7,13 +7,14 @@ import torch
 from torch import nn
 
 from fer_core.models.catalog import backbone_named
-from fer_core.models.network import pool
 from fer_core.store.base import unpack
 from fer_core.store.keys import kind_of
 from fer_core.training import optimizers
+from fer_core.training.head import pool
 from fer_core.training.job import Part, Replay
 from fer_core.training.loop import Diverged
 from fer_core.training.recipe import Recipe
+from fer_core.training.ridge import _lower_gram
 from fer_core.training.views import training_views, view_numbers
 from tests.training.rig import Rig
 
@@ -162,6 +163,11 @@ def test_the_ridge_head_is_scikit_learns(pooling, balance):
     margin = np.diff(x @ head["head.weight"].T + head["head.bias"])[:, 0]
     assert margin / np.abs(margin).max() == pytest.approx(expected / np.abs(expected).max(), abs=2e-3)
     assert rig.fold(replace(recipe, epochs=6))["accuracy"] == 1
+
+
+def test_the_gram_matrix_is_whole_below_its_diagonal():
+    x = torch.randn(23, 5, generator=torch.Generator().manual_seed(0))
+    assert torch.allclose(_lower_gram(x, band=4).tril(), (x @ x.T).tril(), atol=1e-5)
 
 
 def test_a_replay_takes_the_folds_medians():
