@@ -107,20 +107,27 @@ def train_stage(blocks, width, recipe, data, train, held, epochs, rate, seed, de
     return best[1]
 
 
+def folds_of(recipe, sets, seed):
+    """Each fold's accuracy, with the seconds since the first one began."""
+    blocks, width = pretrained_blocks(recipe.backbone)
+    for name in recipe.stages:
+        train_stage(blocks, width, recipe, sets[name], *sets[name]["folds"][0], recipe.source_epochs, recipe.lr, seed)
+    started = time.perf_counter()
+    for number, (train, held) in enumerate(sets["target"]["folds"]):
+        epochs = math.ceil(recipe.steps / math.ceil(len(train) / recipe.batch_size)) or recipe.epochs
+        rate, own = recipe.lr * recipe.lr_scale, copy.deepcopy(blocks)
+        accuracy = train_stage(own, width, recipe, sets["target"], train, held, epochs, rate, 100 * seed + number)
+        yield accuracy, time.perf_counter() - started
+
+
 def trial(config, recipes, sets, seed):
     from ray import tune
 
     torch.set_num_threads(1)
-    recipe = recipes[config["number"]]
-    blocks, width = pretrained_blocks(recipe.backbone)
-    for name in recipe.stages:
-        train_stage(blocks, width, recipe, sets[name], *sets[name]["folds"][0], recipe.source_epochs, recipe.lr, seed)
-    scores, started = [], time.perf_counter()
-    for number, (train, held) in enumerate(sets["target"]["folds"]):
-        epochs = math.ceil(recipe.steps / math.ceil(len(train) / recipe.batch_size)) or recipe.epochs
-        rate, own = recipe.lr * recipe.lr_scale, copy.deepcopy(blocks)
-        scores.append(train_stage(own, width, recipe, sets["target"], train, held, epochs, rate, 100 * seed + number))
-        tune.report({"accuracy": float(np.mean(scores)), "fold_seconds": time.perf_counter() - started})
+    scores = []
+    for accuracy, seconds in folds_of(recipes[config["number"]], sets, seed):
+        scores.append(accuracy)
+        tune.report({"accuracy": float(np.mean(scores)), "fold_seconds": seconds})
 
 
 def sweep(recipes, sets, seed, scratch):

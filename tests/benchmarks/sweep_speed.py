@@ -15,64 +15,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import stock
-from common import fer, hardware, parser, sets
+from common import fer, hardware, parser
+from workloads import VGG_IMAGES, VGG_STEPS, VGG_VIEWS, arguments_of, crops_in_memory, plan_of
 
-from fer_core.cli.sweep import sweep_command, sweep_named
-from fer_core.driver.options import Options
-from fer_core.driver.plan import make_plan
-from fer_core.faces.crop import Framing
-from fer_core.faces.prepare import crop_shard, locate_faces, map_on_cores
-from fer_core.models.catalog import stored_side
 from fer_core.search.ledger import Ledger
-
-RESNET = ["vgg_face", "--backbone", "timm/resnet18.a1_in1k", "--train-limit", 1000]
-FLIPS = {"size": 112, "shift": "false", "batch_size": 64, "epochs": 3, "lr": 1e-3}
-# vgg-paper is a sample: 171 images make folds of two full batches, with the whole job's share of validation.
-VGG_IMAGES, VGG_VIEWS, VGG_STEPS = 171, 2, 20
-
-
-def workloads(data, few):
-    """With `few`, each grid shrinks to two configurations, to compare accuracy over seeds."""
-    sources = [option for name in ("posed", "muxspace", "fer2013") for option in ("--source", data / name)]
-    orders = (
-        {"order": "fer2013,posed>muxspace", "lr_scale": 1}
-        if few
-        else {"schedule": "direct,msptl", "lr_scale": "0.3,1,3"}
-    )
-    return {
-        "freeze-grid": [*RESNET, *sets(**FLIPS, freeze="layer3,layer4", lr_scale="2" if few else "0.2,0.5,1,2,5,10")],
-        "unfrozen": [*RESNET, *sets(**FLIPS, freeze="none", lr_scale="1,2")],
-        "stage-order": [
-            *("msptl", "--backbone", "onet", "--train-limit", 240, *sources, "--source-limit", "fer2013:4000"),
-            *sets(freeze="conv1", epochs=4, views=4, source_epochs=4, source_lr_scale=1, **orders),
-        ],
-        "vgg-paper": [
-            *("vgg_face", "--backbone", "vgg16", "--train-limit", VGG_IMAGES),
-            *sets(freeze="conv5", weight_decay=5e-4, lr_scale="1,3", views=VGG_VIEWS, steps=VGG_STEPS),
-        ],
-    }
-
-
-def crops_in_memory(plan):
-    """The stock side's data. Finding the faces here also leaves them in the memo for our side."""
-    recipe, backbone = plan.space.first, plan.space.main.backbone
-    size, job = recipe.size or backbone.size, plan.job("fp32")
-    locate_faces(plan.target.dataset, plan.splits[0].test, map_on_cores)
-    materials = {"target": plan.target} | {name: source.material for name, source in plan.sources.items()}
-    result = {}
-    for name, material in materials.items():
-        faces = locate_faces(material.dataset, material.rows, map_on_cores)
-        photos = [(material.dataset.records[row].photo(), faces[row]) for row in material.rows]
-        pixels = crop_shard(photos, Framing.of(recipe.input), stored_side(size))["rows"]
-        result[name] = {
-            "pixels": np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:3], 3))),
-            "labels": np.unique(material.images.labels, return_inverse=True)[1],
-            "folds": [(a.rows, b.rows) for a, b in (plan.folds[0] if name == "target" else [job.sources[name]])],
-            **{"size": size, "mean": backbone.mean, "std": backbone.std, "is_source": name != "target"},
-        }
-    return result
 
 
 def run_ours(arguments, home, precision):
@@ -94,32 +41,21 @@ def main():
     command_line = parser(__doc__)
     command_line.add_argument("workload", choices=["freeze-grid", "vgg-paper", "stage-order", "unfrozen"])
     command_line.add_argument("--seed", type=int, default=0)
-    command_line.add_argument("--few", action="store_true", help="run two configurations only")
     command_line.add_argument(
         "--precision", nargs="+", default=["auto"], help="auto is followed by fp32 if it means bf16"
     )
     command_line.add_argument("--ours-only", action="store_true")
     options = command_line.parse_args()
-    name, *arguments = map(str, workloads(options.data.resolve(), options.few)[options.workload])
-    arguments += [
-        "--data",
-        str(options.data.resolve() / "genki4k"),
-        "--folds",
-        "4",
-        "--no-final",
-        "--seed",
-        str(options.seed),
-    ]
+    arguments = arguments_of(options.workload, options.data, options.seed)
     is_sample = options.workload == "vgg-paper"
     result = {"workload": options.workload, "seed": options.seed, "extrapolated": is_sample, "hardware": hardware()}
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FER_HOME"] = scratch
         os.environ.pop("MLFLOW_TRACKING_URI", None)
-        parsed = sweep_command.make_context("sweep", [name, *arguments]).params
-        plan = make_plan(sweep_named(parsed.pop("name")), Options(**parsed))
+        plan = plan_of(arguments)
         data, recipes, sides = crops_in_memory(plan), list(plan.space.grid()), {}
         for precision in options.precision:
-            seconds, ledger = run_ours([name, *arguments], Path(scratch), precision)
+            seconds, ledger = run_ours(arguments, Path(scratch), precision)
             if is_sample:
                 per_step = fmean(f["cost"]["own"] for t in ledger.trials.values() for f in t.folds) / VGG_STEPS
                 result["ours_sample"] = {"seconds": seconds, "seconds_per_step": per_step}
