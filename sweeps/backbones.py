@@ -15,15 +15,14 @@ CLIP = Tuning(
     title="a ridge head on CLIP's tokens",
     recipe=Recipe(
         optimizer="ridge",
-        epochs=7,  # penalties
+        epochs=6,  # penalties
         monitor="accuracy",
         last_block="block9",  # middle blocks often transfer better than the last
-        pooling="flatten",
+        pooling="grid",
         shift=False,
         views=2,
-        flip_average=True,
     ),
-    space=Space(last_block=["block8", "block9", "block10"], pooling=["flatten", "mean"]),
+    space=Space(last_block=["block8", "block9", "block10"], pooling=["grid", "flatten"]),
 )
 
 ONET = Tuning(

@@ -58,13 +58,15 @@ def dry_run(plan: Plan) -> None:
     cache, jobs = DiskCache(), [plan.job("fp32"), plan.job("bf16")]
     pixels = pixels_needed(plan, jobs[0])
     say(f"Cached:  crops, {sum(key in cache for key in pixels):,} of {len(pixels):,} shards")
-    for cut in cuts_needed(plan, jobs[0]):
+    pooled = [cut for cut in cuts_needed(plan, jobs[0], pooled=True) if "/" in cut.block]
+    for cut in cuts_needed(plan, jobs[0]) + pooled:
         keys = [
             [k for pair in cut.layers for k in job.activation_keys(pair[0], cut.recipe, pair[1], cut.block)]
             for job in jobs
         ]
         found = max(sum(key in cache for key in row) for row in keys)
-        say(f"         {cut.block} outputs, {found:,} of {len(keys[0]):,} shards")
+        if found or cut not in pooled:
+            say(f"         {cut.block} outputs, {found:,} of {len(keys[0]):,} shards")
     if (plan.folder / "sweep.json").exists():
         trials = Ledger(plan.folder).trials.values()
         say(f"Done:    {sum(t.status != 'running' for t in trials)} trials, {sum(len(t.folds) for t in trials)} folds")

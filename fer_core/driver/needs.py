@@ -15,7 +15,7 @@ class Cut:
     """The outputs of one frozen block, on every image set and view that needs them."""
 
     recipe: Recipe  # only its backbone, input and size matter
-    block: str
+    block: str  # or BLOCK/POOLING
     layers: list[tuple[ImageSet, View]]
 
 
@@ -39,17 +39,20 @@ def pixels_needed(plan: Plan, job: Job) -> dict[str, PixelShard]:
     }
 
 
-def cuts_needed(plan: Plan, job: Job) -> list[Cut]:
-    """Deepest first, since a deep cut saves the most work and usually takes the least room."""
-    layers: dict[tuple[int, Recipe], dict[tuple[ImageSet, View], None]] = {}
+def cuts_needed(plan: Plan, job: Job, pooled: bool = False) -> list[Cut]:
+    """Deepest first, since a deep cut saves the most work and usually takes the least room.
+
+    With `pooled`, a trial that trains only a head needs just its pooled features, and those come before all others.
+    """
+    layers: dict[tuple[int, str, Recipe], dict[tuple[ImageSet, View], None]] = {}
     for material, recipe in _readers(plan, job):
-        if depth := recipe.depths(job.backbones[recipe.backbone].blocks)[0]:
+        blocks = job.backbones[recipe.backbone].blocks
+        if depth := recipe.depths(blocks)[0]:
+            cut = depth, (pooled and recipe.pooled_cut(blocks)) or blocks[depth - 1], _network(recipe)
             views = (*training_views(recipe, job.seed), *scoring_views(recipe))
-            layers.setdefault((depth, _network(recipe)), {}).update(dict.fromkeys((material.images, v) for v in views))
-    return [
-        Cut(recipe, job.backbones[recipe.backbone].blocks[depth - 1], list(layers[depth, recipe]))
-        for depth, recipe in sorted(layers, key=lambda cut: -cut[0])
-    ]
+            layers.setdefault(cut, {}).update(dict.fromkeys((material.images, view) for view in views))
+    order = sorted(layers, key=lambda cut: ("/" not in cut[1], -cut[0]))
+    return [Cut(recipe, block, list(layers[depth, block, recipe])) for depth, block, recipe in order]
 
 
 def _readers(plan: Plan, job: Job) -> Iterator[tuple[Material, Recipe]]:

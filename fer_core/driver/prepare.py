@@ -53,7 +53,7 @@ def prepare(plan: Plan, weights: Mapping[str, Arrays], precision: Precision | No
     faces = {m: locate_faces(m.dataset, rows.get(m, m.rows), on_cpus) for m in materials}
     for key in store.missing(list(weights)):
         store.provide(key, weights[key], 0)
-    pixel_bytes = _store_pixels(plan, job, store, faces)
+    _store_pixels(plan, job, store, faces)
 
     cuts = cuts_needed(plan, job) if options.cache else []
     networks = sorted({(cut.recipe.backbone, job.size(cut.recipe)) for cut in cuts})
@@ -61,14 +61,15 @@ def prepare(plan: Plan, weights: Mapping[str, Arrays], precision: Precision | No
     if request.gpus and hardware.device != "cuda":
         say("Ray granted a GPU, but PyTorch on that worker can't use one, so trials run on its CPUs.")
     job = replace(job, precision=precision or hardware.best_precision)
-    room = min(0.75 * limit_bytes(), PINNED_SHARE * memory) - pixel_bytes - sum(weight_bytes)
+    room = min(0.75 * limit_bytes(), PINNED_SHARE * memory) - store.pinned_bytes()
+    if sum(_bytes(cut, job, hardware) for cut in cuts) > room:  # whole outputs come first, as any pooling can use them
+        cuts = cuts_needed(plan, job, pooled=True) if options.cache else []
     cached = _store_activations(Context(job, store, request), _within(room, cuts, job, hardware))
     no_face = {m.dataset.name: sum(face.found == "none" for face in faces[m].values()) for m in materials}
     return Prepared(Context(replace(job, cached=cached), store, request), faces[plan.target], no_face, hardware.device)
 
 
-def _store_pixels(plan: Plan, job: Job, store: ClusterStore, faces: Mapping[Material, Mapping[int, Face]]) -> int:
-    """Returns an upper bound on their bytes."""
+def _store_pixels(plan: Plan, job: Job, store: ClusterStore, faces: Mapping[Material, Mapping[int, Face]]) -> None:
     needed = pixels_needed(plan, job)
     missing = store.missing(list(needed))
     todo = [(key, needed[key]) for key in needed if key in missing]
@@ -86,15 +87,17 @@ def _store_pixels(plan: Plan, job: Job, store: ClusterStore, faces: Mapping[Mate
     with Progress("Cropping", sum(len(shard.rows) for _, shard in todo)) as progress:
         for position, _ in ClusterMap(Request(1, 0))(tasks.store_pixels, work):
             progress.advance(len(todo[position][1].rows))
-    return sum(3 * len(rows) * stored_side(job.size(recipe)) ** 2 for _, rows, recipe, _ in needed.values())
+
+
+def _bytes(cut: Cut, job: Job, hardware: tasks.Hardware) -> int:
+    values = hardware.block_values[cut.recipe.backbone, job.size(cut.recipe)][cut.block]
+    return values * (2 if job.precision == "bf16" else 4) * sum(len(images.ids) for images, _ in cut.layers)
 
 
 def _within(room: float, cuts: list[Cut], job: Job, hardware: tasks.Hardware) -> Iterator[Cut]:
-    """The cuts that fit, deepest first. Trials compute the others on the way, with the same result."""
+    """The cuts that fit, in order. Trials compute the others on the way, with the same result."""
     for cut in cuts:
-        values = hardware.block_values[cut.recipe.backbone, job.size(cut.recipe)][cut.block]
-        size = values * (2 if job.precision == "bf16" else 4) * sum(len(images.ids) for images, _ in cut.layers)
-        if size <= room:
+        if (size := _bytes(cut, job, hardware)) <= room:
             room -= size
             yield cut
         else:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fer_core.search.workers import Context
 from fer_core.store.base import Arrays
 from fer_core.store.keys import code_version, step_key
 from fer_core.training.job import ImageSet, Part, Replay
-from fer_core.training.recipe import Recipe
+from fer_core.training.recipe import Pooling, Recipe
 from fer_core.training.views import View, scoring_views
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _classifiers: dict[str, "Classifier"] = {}
 class Hardware:
     device: str
     best_precision: Any
-    block_values: dict[tuple[str, int], dict[str, int]]  # by backbone and input size: each block's outputs per image
+    block_values: dict[tuple[str, int], dict[str, int]]  # by backbone and input size: each cut's outputs per image
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> H
     import torch
 
     from fer_core.models.network import best_precision
+    from fer_core.training.head import pool
 
     trainer = context.trainer()
     values: dict[tuple[str, int], dict[str, int]] = {}
@@ -64,7 +65,8 @@ def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> H
         x, values[backbone, size] = torch.zeros(1, 3, size, size, device=trainer.device), {}
         for name, block in trainer.pretrained(backbone).named_children():
             x = block(x)
-            values[backbone, size][name] = x.numel()
+            pooled = {f"{name}/{pooling}": pool(x, pooling).numel() for pooling in get_args(Pooling)}
+            values[backbone, size] |= {name: x.numel(), **pooled}
     return Hardware(trainer.device.type, best_precision(trainer.device), values)
 
 

@@ -22,6 +22,7 @@ class Keeper:
     def __init__(self, disk: DiskCache | None, memory_bytes: int) -> None:
         self._disk, self._memory_bytes = disk, memory_bytes
         self._pinned: dict[str, ray.ObjectRef] = {}  # what the sweep can't go on without
+        self._pinned_bytes = 0
         self._recent: OrderedDict[str, tuple[ray.ObjectRef, int]] = OrderedDict()
         self._recent_bytes = 0
         self._claims: dict[str, tuple[str, float]] = {}  # the holder, and when it was last heard from
@@ -32,12 +33,15 @@ class Keeper:
         """Hold the cached ones of `keys` for the rest of the sweep, and return the others."""
         for key in keys:
             if key not in self._pinned and self._disk and (arrays := self._disk.get(key)) is not None:
-                self._pinned[key] = ray.put(arrays)
+                self._hold(key, arrays)
                 self._counters[kind_of(key)]["reused"] += 1
         return [key for key in keys if key not in self._pinned]
 
     def pinned(self, keys: Sequence[str]) -> list[ray.ObjectRef]:
         return [self._pinned[key] for key in keys]
+
+    def pinned_bytes(self) -> int:
+        return self._pinned_bytes
 
     def claim(self, key: str, holder: str) -> list[ray.ObjectRef] | Literal["yours", "wait"]:
         if key not in self._recent and self._disk and (arrays := self._disk.get(key)) is not None:
@@ -64,7 +68,7 @@ class Keeper:
         counter.update(computed=1, repeated=key in self._computed, milliseconds=round(1000 * seconds))
         self._computed.add(key)
         if pin:
-            self._pinned[key] = ray.put(arrays)
+            self._hold(key, arrays)
         elif key not in self._recent:
             self._remember(key, arrays)
         if self._disk:
@@ -75,6 +79,11 @@ class Keeper:
         counters, self._counters = self._counters, defaultdict(Counter)
         names = ("computed", "repeated", "reused", "milliseconds")
         return {kind: {name: int(counter[name]) for name in names} for kind, counter in counters.items()}
+
+    def _hold(self, key: str, arrays: Arrays) -> None:
+        if key not in self._pinned:
+            self._pinned[key] = ray.put(arrays)
+            self._pinned_bytes += size_of(arrays)
 
     def _remember(self, key: str, arrays: Arrays) -> None:
         self._recent[key] = ray.put(arrays), size_of(arrays)
@@ -105,6 +114,9 @@ class ClusterStore:
 
     def provide(self, key: str, arrays: Arrays, seconds: float) -> None:
         ray.get(self.keeper.put.remote(key, arrays, seconds, pin=True))
+
+    def pinned_bytes(self) -> int:
+        return ray.get(self.keeper.pinned_bytes.remote())
 
     def take_counters(self) -> dict[str, dict[str, int]]:
         return ray.get(self.keeper.take_counters.remote())

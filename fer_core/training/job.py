@@ -109,7 +109,8 @@ class Job:
         return digest(images.key, self._trunk(recipe), view, block)
 
     def activation_keys(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> list[str]:
-        how = digest(self._trunk(recipe), view, block)
+        pooling = [code_version("training/head.py")] * ("/" in block)
+        how = digest(self._trunk(recipe), view, block, *pooling)
         return [step_key("activations", ids, how) for ids in images.shard_ids]
 
     def target_stage(self, recipe: Recipe, train: Part, validation: Part | None, replay: Replay | None = None) -> Stage:

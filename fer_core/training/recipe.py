@@ -10,7 +10,7 @@ Schedule = Literal["direct", "tl", "ptl", "msptl"]
 Optimizer = Literal["sgd", "adamw", "ridge"]
 LrSchedule = Literal["constant", "plateau", "one-cycle"]
 Monitor = Literal["loss", "accuracy"]
-Pooling = Literal["mean", "flatten"]
+Pooling = Literal["mean", "grid", "flatten"]
 
 
 @dataclass(frozen=True)
@@ -65,3 +65,9 @@ class Recipe:
         """How many of a backbone's blocks are frozen, and how many are kept."""
         kept = len(blocks) if self.last_block == "all" else blocks.index(self.last_block) + 1
         return kept if self.optimizer == "ridge" else min(kept, ("none", *blocks).index(self.freeze)), kept
+
+    def pooled_cut(self, blocks: tuple[str, ...]) -> str:
+        """BLOCK/POOLING, if only the head trains and it pools what it reads."""
+        frozen, kept = self.depths(blocks)
+        is_pooled = frozen == kept < len(blocks) and self.pooling != "flatten"
+        return f"{self.last_block}/{self.pooling}" if is_pooled else ""

@@ -15,7 +15,7 @@ from fer_core.models.architectures import build_blocks
 from fer_core.models.network import Normalise, as_tensors, run_frozen
 from fer_core.store.base import Arrays, Store, pack, unpack
 from fer_core.training.feed import Feed
-from fer_core.training.head import Head
+from fer_core.training.head import Head, Pool
 from fer_core.training.job import ImageSet, Job, Part, Replay, Stage
 from fer_core.training.loop import fit
 from fer_core.training.recipe import Recipe
@@ -44,16 +44,19 @@ class Trainer:
         return self._result(self.job.target_stage(recipe, train, None, replay))
 
     def activations(self, recipe: Recipe, shard: ImageSet, view: View, cuts: Sequence[str]) -> dict[str, Arrays]:
-        """One shard's outputs at each of `cuts`, shallowest first, from a single pass."""
+        """One shard's outputs at each of `cuts`, which are BLOCK or BLOCK/POOLING, from a single pass."""
         blocks = list(self.pretrained(recipe.backbone).named_children())
-        depths = [[name for name, _ in blocks].index(cut) + 1 for cut in cuts]
+        depths = [[name for name, _ in blocks].index(cut.partition("/")[0]) + 1 for cut in cuts]
         table = Table([self.store.fetch(self.job.pixel_keys(shard, recipe, view.damage_seed))[0]["rows"]])
         feed = self._plain_feed(recipe, table, np.arange(len(shard.ids))[None], shard.ids, [view], 0, [])
         (x,) = feed.in_order(0, len(feed))
         results, start, started = {}, 0, time.perf_counter()
         for depth, cut in sorted(zip(depths, cuts, strict=True)):
-            x = run_frozen(blocks[start:depth], x, self.job.precision, [cut])[cut]
-            results[cut], start = {"rows": to_rows(x), "seconds": np.array([time.perf_counter() - started])}, depth
+            block, _, pooling = cut.partition("/")
+            if depth > start:
+                x, start = run_frozen(blocks[start:depth], x, self.job.precision, [block])[block], depth
+            output = run_frozen([(cut, Pool(pooling))], x, self.job.precision, [cut])[cut] if pooling else x
+            results[cut] = {"rows": to_rows(output), "seconds": np.array([time.perf_counter() - started])}
         return results
 
     def pretrained(self, backbone: str) -> nn.Sequential:
@@ -67,6 +70,8 @@ class Trainer:
     def feed(self, recipe: Recipe, parts: Sequence[Part], views: Sequence[View]) -> Feed:
         """The parts' images at the recipe's cut, starting from the deepest cached block at or before it."""
         frozen, _ = self._cut(recipe)
+        if pooled := recipe.pooled_cut(self.job.backbones[recipe.backbone].blocks):
+            frozen.append((pooled, Pool(recipe.pooling)))
         sets = list(dict.fromkeys(part.images for part in parts))
         layers = [(images, view) for view in views for images in sets]
         depth = len(frozen)

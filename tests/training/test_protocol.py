@@ -30,6 +30,8 @@ RESNET = replace(ONET, backbone="timm/resnet10t", size=32, freeze="layer2")
         (replace(ONET, freeze="dense5", shift=False), "fp32", ["dense5"]),
         (replace(ONET, freeze="conv3", epochs=1, views=1), "bf16", ["conv2"]),
         (replace(ONET, optimizer="ridge", last_block="conv3", pooling="flatten"), "fp32", ["conv3"]),
+        (replace(ONET, optimizer="ridge", last_block="conv2", pooling="grid"), "fp32", ["conv2/mean", "conv2/grid"]),
+        (replace(ONET, freeze="conv3", last_block="conv3"), "bf16", ["conv1", "conv3", "conv3/mean"]),
         (RESNET, "fp32", ["layer2"]),
     ],
 )
@@ -144,7 +146,9 @@ def test_the_loop_learns_stops_early_and_lowers_the_rate(monkeypatch):
     assert curves(steps=7)["images_drawn"] == 48 + 20 + 2 * 12
 
 
-@pytest.mark.parametrize(("pooling", "balance"), [("mean", False), ("flatten", False), ("flatten", True)])
+@pytest.mark.parametrize(
+    ("pooling", "balance"), [("mean", False), ("grid", False), ("flatten", False), ("flatten", True)]
+)
 def test_the_ridge_head_is_scikit_learns(pooling, balance):
     from sklearn.linear_model import Ridge
     from sklearn.utils.class_weight import compute_sample_weight
@@ -163,6 +167,13 @@ def test_the_ridge_head_is_scikit_learns(pooling, balance):
     margin = np.diff(x @ head["head.weight"].T + head["head.bias"])[:, 0]
     assert margin / np.abs(margin).max() == pytest.approx(expected / np.abs(expected).max(), abs=2e-3)
     assert rig.fold(replace(recipe, epochs=6))["accuracy"] == 1
+
+
+def test_grid_pooling_keeps_the_class_token_and_averages_cells():
+    tokens = torch.cat([torch.tensor([-1.0]), torch.arange(36.0)]).view(1, 37, 1)
+    cells = torch.arange(36.0).view(3, 2, 3, 2).mean((1, 3)).flatten().tolist()
+    assert pool(tokens, "grid").tolist() == [[-1, *cells]]
+    assert pool(torch.arange(36.0).view(1, 1, 6, 6), "grid").tolist() == [cells]
 
 
 def test_the_gram_matrix_is_whole_below_its_diagonal():
