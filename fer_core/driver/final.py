@@ -19,7 +19,7 @@ from fer_core.evaluation.model_files import ModelSpec, save_model
 from fer_core.faces.corruptions import Corruption, suite
 from fer_core.faces.crop import CropShapes
 from fer_core.faces.prepare import SHARD_IMAGES, shards_of
-from fer_core.report.wording import ORDER
+from fer_core.report.wording import ORDER, stages
 from fer_core.search.ledger import Ledger
 from fer_core.search.workers import ClusterMap
 from fer_core.store.base import unpack
@@ -112,6 +112,10 @@ def _most_frequent(winners: Sequence[Entry]) -> Entry:
     return Entry(recipe, None, folds[recipe])
 
 
+def _in_order(results: Iterator[tuple[int, Any]]) -> list[Any]:
+    return [result for _, result in sorted(results, key=lambda pair: pair[0])]
+
+
 class _Runner:
     def __init__(self, plan: Plan, prepared: Prepared) -> None:
         self._plan, self._faces, self._context = plan, prepared.faces, prepared.context
@@ -124,12 +128,13 @@ class _Runner:
         """A baseline that was no trial runs its folds first, to learn how long to train."""
         plan = self._plan
         folds = [(e, *fold) for e in entries if e.outer is not None for fold in plan.folds[e.outer][len(e.folds) :]]
-        for (entry, _, _), result in zip(folds, self._train("Validating baselines", folds), strict=True):
+        for (entry, _, _), result in zip(folds, _in_order(self._train("Validating baselines", folds)), strict=True):
             entry.folds = [*entry.folds, result]
         pools = {None: plan.target.rows} | {outer: split.pool for outer, split in enumerate(plan.splits)}
         sound = [entry for entry in entries if not any(isinstance(fold, str) for fold in entry.folds)]
         models = [(entry, plan.target.part(pools[entry.outer]), Replay.median_of(entry.folds)) for entry in sound]
-        for entry, weights in zip(sound, self._train("Retraining", models), strict=True):
+        for position, weights in self._train("Retraining", models):  # one at a time, as many may not fit in memory
+            entry = sound[position]
             if isinstance(weights, str):
                 entry.folds = [*entry.folds, weights]
             else:
@@ -141,19 +146,17 @@ class _Runner:
             cause = next(fold for fold in entry.folds if isinstance(fold, str))
             if entry in essential:
                 raise UserError(f"The winner couldn't be retrained: {cause}")
-            say(f"A baseline ({entry.recipe.schedule}) is left out of the comparison: {cause}")
+            say(f"A baseline ({stages(entry.recipe)}) is left out of the comparison: {cause}")
 
-    def _train(self, title: str, jobs: Sequence[tuple[Entry, Part, Part | Replay]]) -> list[Any]:
+    def _train(self, title: str, jobs: Sequence[tuple[Entry, Part, Part | Replay]]) -> Iterator[tuple[int, Any]]:
         work = [(self._shared, entry.recipe, part, validation) for entry, part, validation in jobs]
         return self._each(title, tasks.train, work)
 
-    def _each(self, title: str, task: Callable[..., Any], work: Sequence[tuple[Any, ...]]) -> list[Any]:
-        results = {}
+    def _each(self, title: str, task: Callable[..., Any], work: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         with Progress(title, len(work)) as progress:
-            for position, result in ClusterMap(self._context.request)(task, work):
-                results[position] = result
+            for result in ClusterMap(self._context.request)(task, work):
+                yield result
                 progress.advance()
-        return [results[position] for position in range(len(work))]
 
     def test_clean(self, tests: list[tuple[Entry, Rows]]) -> list[np.ndarray]:
         """With outer folds, the store already holds the test images' activations, as other folds train on them."""
@@ -162,7 +165,7 @@ class _Runner:
             return self.test("Testing", tests, [])
         images = replace(target.images, labels=target.images.labels[:0])
         work = [(self._shared, e.model, e.recipe, Part(images, target.part(rows).rows)) for e, rows in tests]
-        return self._each("Testing", tasks.test_stored, work)
+        return _in_order(self._each("Testing", tasks.test_stored, work))
 
     def test(self, title: str, tests: list[tuple[Entry, Rows]], corruptions: list[Corruption]) -> list[np.ndarray]:
         """Each entry's probabilities on its rows. No label goes to the workers."""

@@ -37,6 +37,7 @@ FEEDING = {
     "size",
     "freeze",
     "last_block",
+    "pooling",
     "optimizer",
     "shift",
     "flip",
@@ -70,6 +71,7 @@ class Source:
     material: Material
     split: Fold
     left_out: int  # images that the target has too
+    drawn_from: str  # the fingerprint before any limit, which is the same for every seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +185,10 @@ class Plan:
                 for name, branch in self.space.branches.items()
             },
             "data": _facts(dataset) | {"path": str(self.selection.path), "declares_test": _declares(dataset, "test")},
-            "sources": {n: _facts(s.material.dataset) | {"left_out": s.left_out} for n, s in self.sources.items()},
+            "sources": {
+                n: _facts(s.material.dataset) | {"left_out": s.left_out, "drawn_from": s.drawn_from}
+                for n, s in self.sources.items()
+            },
             "splits": [
                 {
                     "test": len(s.test),
@@ -232,7 +237,9 @@ def _source(name: str, source: SourceInput, selection: Selection, target: Datase
         )
     dataset = whole.take(draw(rows, whole.labels[rows], source.limit, seed_for(options.seed, "source limit")))
     split = source_split(dataset, options.seed, options.split_by)
-    return Source(Material(dataset, np.arange(len(dataset))), split, len(whole) - len(rows))
+    return Source(
+        Material(dataset, np.arange(len(dataset))), split, len(whole) - len(rows), whole.take(rows).fingerprint
+    )
 
 
 def _declares(dataset: Dataset, role: str) -> bool:

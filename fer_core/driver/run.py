@@ -79,9 +79,8 @@ def run_sweep(sweep: Sweep, options: Options) -> None:
 
 def _work(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[str, Arrays]) -> None:
     options = plan.options
-    ledger.append(
-        "run", command=shlex.join(sys.argv), versions=_versions(), budgets=plan.budgets, search=options.search
-    )
+    search = {"budgets": plan.budgets, "search": options.search, "prune": options.prune}
+    ledger.append("run", command=shlex.join(sys.argv), versions=_versions(), **search)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(ray_session(options.address, options.cpus))

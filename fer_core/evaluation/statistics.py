@@ -12,9 +12,10 @@ RESAMPLES = 2000
 CALIBRATION_BINS = 10
 MAX_NUMBERS, MAX_SLICES = 10, 30
 _Z = float(ndtri(0.975))
+Interval = tuple[float, float]
 
 
-def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> Interval:
     """Wilson's interval, at the number of independent images that the groups are worth."""
     count, share, group_count = len(correct), float(correct.mean()), len(np.unique(groups))
     if group_count < 2:
@@ -24,12 +25,10 @@ def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> tuple[float, f
         variance = _resampled_variance(correct, groups)
         z = float(stdtrit(group_count - 1, 0.975))
         worth = min(count, share * (1 - share) / variance) if variance > 0 else count if 0 < share < 1 else group_count
-    centre = (share + z**2 / (2 * worth)) / (1 + z**2 / worth)
-    half = z * math.sqrt(share * (1 - share) / worth + z**2 / (4 * worth**2)) / (1 + z**2 / worth)
-    return max(0.0, centre - half), min(1.0, centre + half)
+    return _wilson(share, worth, z)
 
 
-def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
+def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> Interval:
     """For the first model's accuracy minus the second's, on the same images.
 
     The variance is never below Agresti and Min's, which stays honest when the two models seldom disagree.
@@ -43,20 +42,25 @@ def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -
     return max(-1.0, float(differences.mean()) - half), min(1.0, float(differences.mean()) + half)
 
 
-def mean_over_seeds(values: np.ndarray, groups: np.ndarray, seeds: np.ndarray) -> tuple[float, tuple[float, float]]:
-    """The mean of the seeds' means, and an interval for the luck of both the test groups and the seeds.
-
-    The two variances overlap, so their sum errs on the wide side. Its degrees of freedom are Welch's.
-    """
-    means = np.array([values[seeds == seed].mean() for seed in np.unique(seeds)])
-    mean, group_count = float(means.mean()), len(np.unique(groups))
+def accuracy_over_seeds(correct: np.ndarray, groups: np.ndarray, seeds: np.ndarray) -> tuple[float, Interval]:
+    """The seeds' mean accuracy, and Wilson's interval at the number of independent images that they are worth."""
+    group_count = len(np.unique(groups))
     if group_count < 2:
-        return mean, (-1.0, 1.0)
-    of_groups = max(_resampled_variance(values, groups), 1 / (group_count + 2) ** 2)  # even if no image ever differs
-    of_seeds = float(means.var(ddof=1)) / len(means)
-    freedom = (of_groups + of_seeds) ** 2 / (of_groups**2 / (group_count - 1) + of_seeds**2 / (len(means) - 1))
-    half = float(stdtrit(freedom, 0.975)) * math.sqrt(of_groups + of_seeds)
-    return mean, (max(-1.0, mean - half), min(1.0, mean + half))
+        return float(correct.mean()), (0.0, 1.0)
+    share, variance, t = _over_seeds(correct, groups, seeds)
+    return share, _wilson(share, share * (1 - share) / variance if 0 < share < 1 else group_count, t)
+
+
+def lead_over_seeds(
+    first: np.ndarray, second: np.ndarray, groups: np.ndarray, seeds: np.ndarray
+) -> tuple[float, Interval]:
+    """The seeds' mean of the first model's accuracy minus the second's, on the same images, and its interval."""
+    differences = first.astype(float) - second
+    if len(np.unique(groups)) < 2:
+        return float(differences.mean()), (-1.0, 1.0)
+    lead, variance, t = _over_seeds(differences, groups, seeds)
+    half = t * math.sqrt(variance)
+    return lead, (max(-1.0, lead - half), min(1.0, lead + half))
 
 
 def class_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
@@ -106,6 +110,25 @@ def slices_of(cells: Sequence[str]) -> dict[str, np.ndarray]:
         members = [(quarters == quarter) & (values != "") for quarter in range(4)]
         return {f"{numbers[rows].min():g} to {numbers[rows].max():g}": rows for rows in members if rows.any()} | blank
     return {value: values == value for value in distinct} | blank if len(distinct) <= MAX_SLICES else {}
+
+
+def _wilson(share: float, count: float, z: float) -> Interval:
+    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
+    half = z * math.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
+    return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def _over_seeds(values: np.ndarray, groups: np.ndarray, seeds: np.ndarray) -> tuple[float, float, float]:
+    """The mean of the seeds' means, its variance, and Student's quantile at Welch's degrees of freedom.
+
+    The variances from the test groups and from the seeds overlap, so their sum errs on the wide side.
+    """
+    means = np.array([values[seeds == seed].mean() for seed in np.unique(seeds)])
+    group_count = len(np.unique(groups))
+    of_groups = _resampled_variance(values, groups) + 1 / (group_count + 2) ** 2  # as if one more group had differed
+    of_seeds = float(means.var(ddof=1)) / len(means)
+    freedom = (of_groups + of_seeds) ** 2 / (of_groups**2 / (group_count - 1) + of_seeds**2 / (len(means) - 1))
+    return float(means.mean()), of_groups + of_seeds, float(stdtrit(freedom, 0.975))
 
 
 def _resampled_variance(values: np.ndarray, groups: np.ndarray) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fer_core.data.dataset import rows_where
 from fer_core.errors import UserError
-from fer_core.evaluation.statistics import mean_over_seeds
+from fer_core.evaluation.statistics import accuracy_over_seeds, lead_over_seeds
 from fer_core.files import read_csv
 from fer_core.report.tables import Table
 from fer_core.report.wording import points, role_name, span
@@ -36,11 +36,11 @@ class Repeats:
         return [float(self.correct[role][self.row_seeds == seed].mean()) for seed in self.seeds]
 
     def accuracy(self, role: str) -> tuple[float, list[float]]:
-        mean, (low, high) = mean_over_seeds(self.correct[role], self.groups, self.row_seeds)
-        return mean, [max(0.0, low), high]
+        mean, interval = accuracy_over_seeds(self.correct[role], self.groups, self.row_seeds)
+        return mean, list(interval)
 
     def lead(self, role: str, rival: str) -> dict[str, Any]:
-        difference, interval = mean_over_seeds(self.correct[role] - self.correct[rival], self.groups, self.row_seeds)
+        difference, interval = lead_over_seeds(self.correct[role], self.correct[rival], self.groups, self.row_seeds)
         return {"difference": difference, "interval": interval}
 
     def table(self) -> Table:
@@ -84,16 +84,19 @@ def _apart_from_seed(ledger: Ledger) -> dict[str, Any]:
     identity = {name: value for name, value in header["identity"].items() if name not in ("splits", "sources")}
     return identity | {
         "protocol": identity["protocol"] | {"seed": None},
-        "sources": {name: facts["images"] for name, facts in header["sources"].items()},
+        "sources": [(name, facts["images"], facts.get("drawn_from")) for name, facts in header["sources"].items()],
         "trials": final["summary"]["trials_finished"],
         "search": ledger.runs[-1]["search"],
+        "prune": ledger.runs[-1].get("prune"),
         "compare": final["summary"]["compare"],
     }
 
 
 def _test_rows(ledger: Ledger, where: Sequence[str]) -> list[dict[str, str]]:
     rows = read_csv(ledger.folder / "predictions.csv")
-    if len(rows) != ledger.finals[-1]["summary"]["test_images"]:
+    summary = ledger.finals[-1]["summary"]
+    needed = {"label", "prediction", "group", *(f"prediction_{role}" for role in summary["baselines"])}
+    if len(rows) != summary["test_images"] or not needed <= set(rows[0]):
         raise UserError(f"predictions.csv in {ledger.folder} was edited. Delete it and run the sweep again.")
     for condition in where:
         rows = [rows[number] for number in rows_where(rows, condition, ledger.folder.name)]

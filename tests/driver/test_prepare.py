@@ -10,7 +10,7 @@ from tests.support import fold_scores
 
 def test_a_small_cache_keeps_pooled_features_and_changes_no_score(faces, tmp_path, monkeypatch, capfd):
     settings = ("optimizer=ridge", "last_block=conv1", "pooling=grid,flatten", "shift=false", "epochs=3")
-    options = Options(faces / "target", backbone="onet", set=settings, search="grid", folds=1, final=False)
+    options = Options(faces / "target", backbone="onet", set=settings, folds=1, final=False)
     monkeypatch.setenv("FER_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("FER_CACHE_GB", "0.01")
     with ray_session():

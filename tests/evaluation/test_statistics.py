@@ -6,9 +6,10 @@ from sklearn import metrics
 
 from fer_core.evaluation.statistics import (
     accuracy_interval,
+    accuracy_over_seeds,
     calibration,
     class_scores,
-    mean_over_seeds,
+    lead_over_seeds,
     paired_interval,
     slices_of,
 )
@@ -60,20 +61,24 @@ def test_intervals_cover_the_truth(case):
     assert case[0] < 30 or np.mean(covered, 0).max() <= 0.99
 
 
-@pytest.mark.parametrize(("seed_count", "luck", "same_images"), [(5, 0.03, True), (3, 0, True), (5, 0.01, False)])
-def test_the_interval_over_seeds_covers_the_truth(seed_count, luck, same_images):
-    """Images differ in difficulty, and each seed's training is luckier or less so."""
+@pytest.mark.parametrize(
+    ("seed_count", "images", "accuracy", "luck", "same_images"),
+    [(5, 200, 0.7, 0.03, True), (3, 200, 0.7, 0, True), (5, 200, 0.7, 0.01, False), (3, 100, 0.97, 0, True)],
+)
+def test_intervals_over_seeds_cover_the_truth(seed_count, images, accuracy, luck, same_images):
+    """Images differ in difficulty, and each seed's training is luckier or less so. The rival is 3 points behind."""
     random, covered = np.random.default_rng(2), []
-    seeds = np.repeat(np.arange(seed_count), 200)
-    groups = np.tile(np.arange(200), seed_count) if same_images else np.arange(len(seeds))
-    for _ in range(300):
+    seeds = np.repeat(np.arange(seed_count), images)
+    groups = np.tile(np.arange(images), seed_count) if same_images else np.arange(len(seeds))
+    for _ in range(200):
         difficulty = random.random(len(seeds))[groups]
-        correct = difficulty < 0.7 + random.normal(0, luck, seed_count)[seeds]
-        mean, (low, high) = mean_over_seeds(correct.astype(float), groups, seeds)
-        assert mean == pytest.approx(correct.mean())
-        covered.append((low <= 0.7 <= high, high - low))
-    coverage, width = np.mean(covered, 0)
-    assert coverage >= 0.925 and width < 0.16
+        own, rival = (difficulty < accuracy - gap + random.normal(0, luck, seed_count)[seeds] for gap in (0, 0.03))
+        mean, (low, high) = accuracy_over_seeds(own.astype(float), groups, seeds)
+        _, (least, most) = lead_over_seeds(own, rival, groups, seeds)
+        assert mean == pytest.approx(own.mean())
+        covered.append((low <= accuracy <= high, least <= 0.03 <= most, high - low))
+    *coverages, width = np.mean(covered, 0)
+    assert min(coverages) >= 0.925 and width < 0.16
 
 
 def test_class_scores_agree_with_scikit_learn():

@@ -70,7 +70,13 @@ def test_combine_refuses_what_isnt_a_repeat(repeats, finished, tmp_path):
     (first, second), _ = repeats
     edited = shutil.copytree(second, tmp_path / "edited") / "predictions.csv"
     edited.write_text("".join(edited.read_text().splitlines(keepends=True)[:-1]))
+    semicolons = shutil.copytree(second, tmp_path / "semicolons") / "predictions.csv"
+    semicolons.write_text(semicolons.read_text().replace(",", ";"))
+    other_source = shutil.copytree(second, tmp_path / "other source") / "sweep.json"
+    other_source.write_text(other_source.read_text().replace('"drawn_from": "', '"drawn_from": "0'))
     for arguments, cause in {
+        (first, semicolons.parent): "was edited",
+        (first, other_source.parent): "more than their seed: sources",
         (first,): "two or more",
         (first, first): "both have seed 1",
         (first, finished.folder): "differ in more than their seed",
