@@ -15,7 +15,7 @@ from fer_core.models.catalog import Backbone
 from fer_core.store.base import Arrays
 from fer_core.training.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # as version 1, and the pooling may be `grid`
 DETECTOR = "detector."  # the prefix of MTCNN's weights
 
 
