@@ -1,0 +1,42 @@
+"""The tables of results/expressions.md."""
+
+from statistics import fmean
+
+from runs import Runs
+
+from fer_core.evaluation.statistics import lead_over_seeds
+from fer_core.report.seeds import Repeats
+from fer_core.report.tables import Table
+from fer_core.report.wording import points, span
+
+
+def fer2013(runs: Runs) -> list[Table]:
+    recipe = "--set last_block=block9 --set pooling=grid --set flip=false"
+    result = runs.summary(f"backbones --data $DATA/fer2013 --backbone clip-b32 --robustness none \\\n  {recipe}")
+    validation = result["outer_splits"][0]["validation_accuracy"]
+    ours = [f"{validation:.1%}", f"{result['accuracy']:.1%}", span(result["accuracy_interval"])]
+    rows = [["ours", *ours], ["ResMaskingNet, one model", "", "74.14%", ""]]
+    return [Table("", ["", "PublicTest (validation)", "PrivateTest", "95% interval"], rows)]
+
+
+def split_rule(runs: Runs) -> list[Table]:
+    line = "vgg_face --data $DATA/muxspace --backbone onet --set input=grey --outer-folds 4 --folds 1 --trials 1 \\\n "
+    by = {
+        rule: Repeats(runs.folders(f"{line} --robustness none --split-by {rule}", [1, 2, 3, 4, 5]))
+        for rule in ("subject", "image")
+    }
+    rows = []
+    for rule, repeats in by.items():
+        mean, interval = repeats.accuracy("winner")
+        balanced = fmean(summary["balanced_accuracy"] for summary in repeats.summaries)
+        rows.append([rule, f"{mean:.1%}", span(interval), f"{balanced:.1%}"])
+    # Outer folds test every image once, so the two rules' rows are the same images in the same order.
+    image, subject = by["image"], by["subject"]
+    difference, ends = lead_over_seeds(
+        image.correct["winner"], subject.correct["winner"], subject.groups, subject.row_seeds
+    )
+    note = f"Splitting by image changes the accuracy by {points({'difference': difference, 'interval': ends})} points."
+    return [Table("", ["Split by", "Accuracy", "95% interval", "Balanced accuracy"], rows, note)]
+
+
+TABLES = {"fer2013": fer2013, "split-rule": split_rule}
