@@ -19,7 +19,7 @@ from fer_core.files import absolute, home
     "--sheet", type=Path, metavar="FILE", help="Where the contact sheet goes, as JPEG; in FER_HOME by default."
 )
 @as_program()
-def data(path: Path, classes: str, where: tuple[str, ...], cropped: bool, as_json: bool, sheet: Path | None) -> None:
+def data(path: Path, classes: str, as_json: bool, sheet: Path | None, **how: Any) -> None:
     """Show what a sweep would read from PATH, and draw a contact sheet of the crops."""
     from fer_core.data.dataset import Selection, load
     from fer_core.driver.inputs import split_list
@@ -27,7 +27,7 @@ def data(path: Path, classes: str, where: tuple[str, ...], cropped: bool, as_jso
     from fer_core.faces.survey import contact_sheet, survey
     from fer_core.files import write_bytes
 
-    dataset = load(Selection(absolute(path), split_list(classes), where, cropped=cropped))
+    dataset = load(Selection(absolute(path), split_list(classes), **how))
     faces = locate_faces(dataset, range(len(dataset)), map_on_cores)
     sheet = absolute(sheet or home() / "sheets" / f"{dataset.fingerprint[:12]}.jpg")
     write_bytes(sheet, contact_sheet(dataset, faces))

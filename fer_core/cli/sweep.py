@@ -36,6 +36,13 @@ SELECTION_OPTIONS = [
     ),
     _option("--where", "COLUMN=VALUE", "Keep rows with this value, such as pose=frontal.", multiple=True),
     _option("--cropped", None, "The images are tight face crops, so skip detection.", is_flag=True),
+    click.option(
+        "--columns", metavar="ROLE=NAME,...", default="", help="Name a table's columns, as in path=file,label=mood."
+    ),
+    click.option("--levels", metavar="ROLE/...", default="", help="Name the folder levels, as in split/subject/label."),
+    _option(
+        "--group-by", "RULE", "How to find related images: auto, none, a column or a name pattern.", default="auto"
+    ),
 ]
 SWEEP_OPTIONS = [
     _option("--data", "PATH", "The target data. With none, the synthetic demo runs.", type=_path),
@@ -45,6 +52,8 @@ SWEEP_OPTIONS = [
     ),
     _option("--source-classes", "[SOURCE:]A,B", "As --classes, for one source or all.", multiple=True),
     _option("--source-where", "[SOURCE:]COLUMN=VALUE", "As --where, for one source or all.", multiple=True),
+    _option("--source-columns", "[SOURCE:]ROLE=NAME,...", "As --columns, for one source or all.", multiple=True),
+    _option("--source-levels", "[SOURCE:]ROLE/...", "As --levels, for one source or all.", multiple=True),
     _option("--source-limit", "[SOURCE:]N", "Use a stratified draw of N images of a source.", multiple=True),
     _option("--source-grey", "SOURCE", "Turn this source grey.", multiple=True),
     _option("--source-cropped", "SOURCE", "As --cropped, for this source.", multiple=True),

@@ -30,6 +30,9 @@ class Selection:
     where: tuple[str, ...] = ()  # each COLUMN=VALUE[,VALUE...]
     grey: bool = False
     cropped: bool = False  # the images are tight face crops, whatever their size
+    columns: str = ""  # which of a table's columns mean what, as ROLE=COLUMN[,ROLE=COLUMN...]
+    levels: str = ""  # what each folder level means, as ROLE/ROLE...
+    group_by: str = "auto"  # how related images are found
 
     @property
     def place(self) -> Path:
@@ -49,6 +52,7 @@ class Dataset:
     scans: list[Scan]
     unreadable: dict[str, str] = field(default_factory=dict)  # path to cause
     grey: bool = False
+    notes: tuple[str, ...] = ()  # sentences: what was read as what, what was merged, and what was left out
 
     def __len__(self) -> int:
         return len(self.records)

@@ -30,7 +30,8 @@ def target_selection(sweep: Sweep, options: Options) -> Selection:
         if name not in SETS:
             raise not_one_of("Without --data, a set in the sweep's `demo`", name, SETS)
     path = absolute(options.data) if options.data else demo_folder(sweep.demo[-1])
-    return Selection(path, split_list(options.classes), options.where, cropped=options.cropped)
+    how = {name: getattr(options, name) for name in ("cropped", "columns", "levels", "group_by")}
+    return Selection(path, split_list(options.classes), options.where, **how)
 
 
 def source_inputs(sweep: Sweep, options: Options) -> dict[str, SourceInput]:
@@ -44,6 +45,8 @@ def source_inputs(sweep: Sweep, options: Options) -> dict[str, SourceInput]:
         names.append(f"{name}-{len(names) + 1}" if name in names else name)
     classes = _per_source("--source-classes", options.source_classes, names)
     where = _per_source("--source-where", options.source_where, names)
+    columns = _per_source("--source-columns", options.source_columns, names)
+    levels = _per_source("--source-levels", options.source_levels, names)
     limits = _per_source("--source-limit", options.source_limit, names)
     for option, chosen in (("--source-grey", options.source_grey), ("--source-cropped", options.source_cropped)):
         if unknown := set(chosen) - set(names):
@@ -56,6 +59,8 @@ def source_inputs(sweep: Sweep, options: Options) -> dict[str, SourceInput]:
                 tuple(where[name]),
                 name in options.source_grey,
                 name in options.source_cropped,
+                columns[name][-1] if columns[name] else "",
+                levels[name][-1] if levels[name] else "",
             ),
             _limit(limits[name][-1]) if limits[name] else None,
         )

@@ -27,6 +27,11 @@ class Options:
     classes: str = ""
     where: tuple[str, ...] = ()
     cropped: bool = False
+    columns: str = ""
+    levels: str = ""
+    group_by: str = "auto"
+    source_columns: tuple[str, ...] = ()
+    source_levels: tuple[str, ...] = ()
     source_classes: tuple[str, ...] = ()
     source_where: tuple[str, ...] = ()
     source_limit: tuple[str, ...] = ()
