@@ -23,15 +23,16 @@ def data(path: Path, classes: str, as_json: bool, sheet: Path | None, **how: Any
     """Show what a sweep would read from PATH, and draw a contact sheet of the crops."""
     from fer_core.data.dataset import Selection, load
     from fer_core.driver.inputs import split_list
-    from fer_core.faces.prepare import locate_faces, map_on_cores
+    from fer_core.faces.prepare import map_on_cores
+    from fer_core.faces.relatives import find_relatives
     from fer_core.faces.survey import contact_sheet, survey
     from fer_core.files import write_bytes
 
     dataset = load(Selection(absolute(path), split_list(classes), **how))
-    faces = locate_faces(dataset, range(len(dataset)), map_on_cores)
+    relatives = find_relatives(dataset, how["group_by"], map_on_cores)
     sheet = absolute(sheet or home() / "sheets" / f"{dataset.fingerprint[:12]}.jpg")
-    write_bytes(sheet, contact_sheet(dataset, faces))
-    facts = survey(dataset, faces) | {"sheet": str(sheet)}
+    write_bytes(sheet, contact_sheet(dataset, relatives.faces))
+    facts = survey(dataset, relatives) | {"sheet": str(sheet)}
     click.echo(json.dumps(facts, indent=1) if as_json else _as_text(facts).encode(errors="replace"))
 
 

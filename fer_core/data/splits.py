@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fer_core.data.dataset import Dataset, SplitBy
-from fer_core.data.duplicates import copy_groups
 from fer_core.errors import UserError
 from fer_core.store.keys import seed_for
 
@@ -37,8 +36,9 @@ class OuterSplit:
     left_out: int = 0  # training rows that share a group with a declared test split
 
 
-def outer_splits(dataset: Dataset, protocol: Protocol) -> list[OuterSplit]:
-    groups, seed = dataset.groups(protocol.split_by), protocol.seed
+def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> list[OuterSplit]:
+    """`groups` has a number for each row. Rows with equal numbers stay on one side."""
+    seed = protocol.seed
     roles = np.array([record.split for record in dataset.records], str)
     rows = draw(np.arange(len(dataset)), np.char.add(roles, dataset.labels), protocol.limit, seed_for(seed, "limit"))
     is_declared = bool((roles == "test").any())
@@ -72,22 +72,10 @@ def outer_splits(dataset: Dataset, protocol: Protocol) -> list[OuterSplit]:
     return splits
 
 
-def source_split(source: Dataset, seed: int, split_by: SplitBy) -> Fold:
+def source_split(source: Dataset, groups: np.ndarray, seed: int) -> Fold:
     rows = np.arange(len(source))
-    groups = source.groups(split_by)
     (held,) = _held_out(source, groups, rows, 1, SOURCE_VALIDATION_SHARE, seed_for(seed, "source"), "")
     return np.setdiff1d(rows, held), held
-
-
-def apart_from(source: Dataset, target: Dataset, same_people: bool) -> Rows:
-    """The source's rows whose group has no copy of a target image and, if ids are shared, no target subject."""
-    copies = copy_groups(source.scans + target.scans)
-    shared = np.isin(copies[: len(source)], copies[len(source) :])
-    if same_people:
-        people = {subject.casefold() for subject in target.subjects()}
-        shared |= np.array([record.subject.casefold() in people for record in source.records])
-    groups = source.groups("subject")
-    return np.flatnonzero(~np.isin(groups, groups[shared]))
 
 
 def draw(rows: Rows, strata: np.ndarray, count: int | None, seed: int) -> Rows:

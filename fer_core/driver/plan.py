@@ -14,11 +14,12 @@ from fer_core.cluster.environment import is_job_copy
 from fer_core.console import say
 from fer_core.data.dataset import Dataset, Selection, load
 from fer_core.data.demo import is_demo
-from fer_core.data.splits import Fold, OuterSplit, Protocol, Rows, apart_from, draw, outer_splits, source_split
+from fer_core.data.splits import Fold, OuterSplit, Protocol, Rows, draw, outer_splits, source_split
 from fer_core.driver.inputs import SourceInput, search_space, source_inputs, target_selection
 from fer_core.driver.options import Options, Sweep
 from fer_core.errors import UserError
-from fer_core.faces.prepare import shards_of
+from fer_core.faces.prepare import map_on_cores, shards_of
+from fer_core.faces.relatives import Relatives, find_relatives
 from fer_core.files import absolute, home
 from fer_core.models.catalog import Precision
 from fer_core.models.weights import find_weights
@@ -85,6 +86,7 @@ class Plan:
     sources: dict[str, Source]
     space: SearchSpace
     weights: dict[str, tuple[Path, str]]  # each backbone's file and its hash
+    relatives: Relatives
 
     @cached_property
     def searches(self) -> dict[str, SearchSpace]:
@@ -216,12 +218,14 @@ def make_plan(sweep: Sweep, options: Options) -> Plan:
     dataset = _read(selection)
     folds = options.folds or (1 if _declares(dataset, "validation") and not options.train_limit else 3)
     protocol = Protocol(folds, options.outer_folds, options.seed, options.limit, options.train_limit, options.split_by)
-    splits = outer_splits(dataset, protocol)
+    relatives = find_relatives(dataset, selection.group_by, map_on_cores)
+    splits = outer_splits(dataset, relatives.groups(protocol.split_by), protocol)
     target = Material(dataset, np.unique(np.concatenate([split.pool for split in splits])))
-    sources = {name: _source(name, source, selection, dataset, options) for name, source in inputs.items()}
+    footprint = relatives.footprint(np.arange(len(dataset)))
+    sources = {name: _source(name, source, selection, dataset, footprint, options) for name, source in inputs.items()}
     own_file = absolute(options.weights) if options.weights else None
     weights = {name: find_weights(branch.backbone, own_file) for name, branch in space.branches.items()}
-    return Plan(sweep, options, selection, protocol, target, splits, sources, space, weights)
+    return Plan(sweep, options, selection, protocol, target, splits, sources, space, weights, relatives)
 
 
 def _read(selection: Selection) -> Dataset:
@@ -232,16 +236,20 @@ def _read(selection: Selection) -> Dataset:
     return dataset
 
 
-def _source(name: str, source: SourceInput, selection: Selection, target: Dataset, options: Options) -> Source:
+def _source(
+    name: str, source: SourceInput, selection: Selection, target: Dataset, footprint: dict[str, Any], options: Options
+) -> Source:
     whole = replace(_read(source.selection), name=name)
     is_same_set = source.selection.place == selection.place or whole.layout == target.layout in ("JAFFE", "CK+", "KDEF")
-    rows = apart_from(whole, target, options.same_people or is_same_set)
+    relatives = find_relatives(whole, source.selection.group_by, map_on_cores)
+    rows = np.flatnonzero(~relatives.related_to(footprint, options.same_people or is_same_set))
     if len(set(whole.labels[rows].tolist())) < 2:
         raise UserError(
             f"The source {name} has fewer than two classes once the target's images and people are left out."
         )
-    dataset = whole.take(draw(rows, whole.labels[rows], source.limit, seed_for(options.seed, "source limit")))
-    split = source_split(dataset, options.seed, options.split_by)
+    drawn = draw(rows, whole.labels[rows], source.limit, seed_for(options.seed, "source limit"))
+    dataset = whole.take(drawn)
+    split = source_split(dataset, relatives.groups(options.split_by)[drawn], options.seed)
     return Source(
         Material(dataset, np.arange(len(dataset))), split, len(whole) - len(rows), whole.take(rows).fingerprint
     )

@@ -24,7 +24,7 @@ class Results:
         self._rows = np.concatenate([split.test for split in plan.splits])
         self._outer = np.repeat(np.arange(len(plan.splits)), [len(split.test) for split in plan.splits])
         self._records = [dataset.records[row] for row in self._rows]
-        self._labels, self._groups = dataset.labels[self._rows], dataset.groups("subject")[self._rows]
+        self._labels, self._groups = dataset.labels[self._rows], plan.relatives.groups("subject")[self._rows]
         self._predictions = {
             role: np.concatenate([e.predictions() for e in row]) for role, row in outcome.roles.items()
         }

@@ -54,6 +54,8 @@ def locate_faces(dataset: "Dataset", rows: Iterable[int], mapper: Mapper) -> dic
     known = memo.recall(keys.values())
     faces |= {row: Face.from_plain(json.loads(known[key])) for row, key in keys.items() if key in known}
     shards = shards_of(dataset, [row for row in keys if row not in faces], SHARD_IMAGES // 4)
+    if not shards:  # calling a cluster's mapper starts Ray
+        return faces
     work = (([(dataset.records[row].photo(), dataset.records[row].box) for row in shard],) for shard in shards)
     with Progress(f"Finding faces in {dataset.name}", sum(map(len, shards))) as progress:
         for position, found in mapper(detect_shard, work):

@@ -11,14 +11,15 @@ from PIL import Image, ImageDraw
 from fer_core.data.dataset import Dataset
 from fer_core.faces.crop import Face, Framing
 from fer_core.faces.prepare import crop_shard
+from fer_core.faces.relatives import Relatives
 
 TILE, TILES_ACROSS, MOST_CLASSES = 96, 12, 40
 
 
-def survey(dataset: Dataset, faces: Mapping[int, Face]) -> dict[str, Any]:
-    records = dataset.records
+def survey(dataset: Dataset, relatives: Relatives) -> dict[str, Any]:
+    records, faces = dataset.records, relatives.faces
     members = defaultdict(list)
-    for row, group in enumerate(dataset.copies.tolist()):
+    for row, group in enumerate(relatives.copies.tolist()):
         members[group].append(row)
     copies = [rows for rows in members.values() if len(rows) > 1]
     conflicts = [rows for rows in copies if len({records[row].label for row in rows}) > 1]

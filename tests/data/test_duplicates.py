@@ -4,12 +4,14 @@ from PIL import Image
 
 from fer_core.data import demo
 from fer_core.data.dataset import Selection, load
+from fer_core.data.duplicates import copy_groups
 
 
 def groups(folder):
     dataset = load(Selection(folder))
     return {
-        record.path.rpartition("/")[2]: group for record, group in zip(dataset.records, dataset.copies, strict=True)
+        record.path.rpartition("/")[2]: group
+        for record, group in zip(dataset.records, copy_groups(dataset.scans), strict=True)
     }
 
 

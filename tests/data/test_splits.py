@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from fer_core.data.dataset import Dataset, Selection, load
 from fer_core.data.record import Record
 from fer_core.data.scan import scan
-from fer_core.data.splits import Protocol, apart_from, deal, draw, outer_splits, source_split
+from fer_core.data.splits import Protocol, deal, draw, outer_splits, source_split
 from fer_core.errors import UserError
+from fer_core.faces.relatives import find_relatives
 from fer_core.files import read_csv
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -24,6 +25,14 @@ def dataset_of(rows):
         for n, (photo, *facts) in enumerate(rows)
     ]
     return Dataset("set", "test", records, scan(records))
+
+
+def relatives_of(dataset):
+    return find_relatives(dataset, "none", mapper=None)
+
+
+def splits_of(dataset, protocol):
+    return outer_splits(dataset, relatives_of(dataset).groups(protocol.split_by), protocol)
 
 
 def messy_rows(seed):
@@ -42,7 +51,7 @@ def shared(rows, first, second, key):
 @given(st.integers(0, 10**6), st.integers(1, 4), st.integers(1, 4), st.sampled_from(["subject", "sequence", "image"]))
 def test_splits_are_disjoint_by_group_and_cover_every_image(seed, folds, outer_folds, split_by):
     rows = messy_rows(seed)
-    splits = outer_splits(dataset_of(rows), Protocol(folds, outer_folds, seed, split_by=split_by))
+    splits = splits_of(dataset_of(rows), Protocol(folds, outer_folds, seed, split_by=split_by))
     for split in splits:
         assert sorted([*split.test, *split.pool]) == list(range(len(rows)))
         for first, second in [(split.pool, split.test), *split.folds]:
@@ -64,9 +73,7 @@ def test_splits_depend_on_neither_file_order_nor_file_names(faces, tmp_path, see
     (tmp_path / "manifest.csv").write_text("path,label,subject\n" + "".join(lines))
     datasets = [load(Selection(path)) for path in (faces / "target", tmp_path)]
     protocol = Protocol(2, 3, seed, limit=120)
-    held = [
-        [d.ids[rows].tolist() for s in outer_splits(d, protocol) for rows in (s.test, *s.folds[0])] for d in datasets
-    ]
+    held = [[d.ids[rows].tolist() for s in splits_of(d, protocol) for rows in (s.test, *s.folds[0])] for d in datasets]
     assert held[0] == held[1]
     assert datasets[0].fingerprint == datasets[1].fingerprint
 
@@ -88,7 +95,7 @@ def test_a_draw_keeps_each_class_its_share():
 
 def test_a_train_limit_keeps_the_whole_test_set():
     dataset = dataset_of([(n, "ab"[n % 2]) for n in range(200)])
-    (whole,), (limited,) = (outer_splits(dataset, Protocol(train_limit=limit)) for limit in (None, 30))
+    (whole,), (limited,) = (splits_of(dataset, Protocol(train_limit=limit)) for limit in (None, 30))
     assert (limited.test.tolist(), len(whole.test), len(limited.pool)) == (whole.test.tolist(), 40, 30)
 
 
@@ -96,22 +103,23 @@ def test_a_declared_test_split_stays_whole_and_its_copies_leave_training():
     roles = ["train"] * 20 + ["validation"] * 6 + ["test"] * 6
     rows = [(n, "ab"[n % 2], "", "", role) for n, role in enumerate(roles)]
     dataset = dataset_of([*rows, (30, "a", "", "", "train"), (21, "b", "", "", "train")])
-    (split,) = outer_splits(dataset, Protocol(folds=1))
+    (split,) = splits_of(dataset, Protocol(folds=1))
     assert (split.test.tolist(), split.left_out) == (list(range(26, 32)), 1)
     assert [rows.tolist() for rows in split.folds[0]] == [list(range(20)), list(range(20, 26))]
     with pytest.raises(UserError, match="declares its own test split"):
-        outer_splits(dataset, Protocol(outer_folds=4))
+        splits_of(dataset, Protocol(outer_folds=4))
 
 
 def test_a_source_loses_the_targets_images_and_on_request_its_people():
     target = dataset_of([(1, "a", "ann"), (2, "b", "bob")])
     source = dataset_of([(1, "a", "x"), (3, "a", "ANN"), (4, "b", "y"), (5, "b", "x")])
-    assert apart_from(source, target, same_people=False).tolist() == [1, 2]
-    assert apart_from(source, target, same_people=True).tolist() == [2]
+    footprint = relatives_of(target).footprint(np.arange(2))
+    assert relatives_of(source).related_to(footprint, same_people=False).tolist() == [True, False, False, True]
+    assert relatives_of(source).related_to(footprint, same_people=True).tolist() == [True, True, False, True]
 
 
 def test_a_source_is_split_90_to_10():
-    train, held = source_split(dataset_of([(n, "ab"[n % 2]) for n in range(200)]), 0, "subject")
+    train, held = source_split(dataset_of([(n, "ab"[n % 2]) for n in range(200)]), np.arange(200), 0)
     assert (len(train), len(held)) == (180, 20)
 
 
@@ -125,4 +133,4 @@ def test_a_source_is_split_90_to_10():
 )
 def test_too_little_data_is_a_clear_error(rows, message):
     with pytest.raises(UserError, match=message):
-        outer_splits(dataset_of(rows), Protocol())
+        splits_of(dataset_of(rows), Protocol())
