@@ -19,7 +19,8 @@ from fer_core.files import absolute, write_rows
 def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped: bool | None) -> None:
     """Label every face in the photos, as CSV. MODEL is a sweep's folder or an MLflow model URI."""
     from fer_core.console import say
-    from fer_core.data.tree import Tree
+    from fer_core.data.reading import counted, some_paths
+    from fer_core.data.tree import ARCHIVE, Tree
     from fer_core.evaluation.batch import predict_files
     from fer_core.tracking.registry import model_folder
 
@@ -27,7 +28,12 @@ def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped:
     for path in (path.expanduser() for path in paths):
         if not path.exists():
             raise UserError(f"There is no file or folder at {absolute(path)}.")
-        files += Tree(path).images if path.is_dir() else [path]
+        tree = Tree(path)
+        files += tree.images if path.is_dir() else [path]
+        if path.is_dir() and tree.others:
+            say(f"Skipped {counted(len(tree.others), 'file')} other than images: {some_paths(tree, tree.others)}")
+        elif tree.named(ARCHIVE):
+            raise UserError(f"{absolute(path)} is an archive. Unpack it, and give the folder.")
     if not files:
         raise UserError(f"There are no images in {absolute(paths[0])}.")
     results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None, cropped)

@@ -1,6 +1,9 @@
 """A data set as a sweep reads it: filtered, scanned, and in an order that depends on content alone."""
 
-from collections import Counter
+import difflib
+import os
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +13,13 @@ from typing import Literal
 import numpy as np
 
 from fer_core.data.duplicates import copy_groups, join_groups
+from fer_core.data.hints import LEVEL_ROLES, Hints
 from fer_core.data.labels import BASIC, canonical, fold
-from fer_core.data.layouts import read_records
-from fer_core.data.record import Record
+from fer_core.data.layouts import read_data
+from fer_core.data.reading import Reading, counted, some
+from fer_core.data.record import Record, Role
 from fer_core.data.scan import Scan, scan
+from fer_core.data.tree import Tree
 from fer_core.errors import UserError, not_one_of
 from fer_core.store.keys import digest
 
@@ -79,7 +85,8 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.ids, [(r.label, r.subject, r.sequence, r.split) for r in self.records])
+        votes = [record.votes for record in self.records if record.votes]
+        return digest(self.ids, [(r.label, r.subject, r.sequence, r.split) for r in self.records] + votes)
 
     def groups(self, by: SplitBy = "subject") -> np.ndarray:
         """Rows with equal numbers must stay on one side of every split. Copies do so under every rule."""
@@ -106,46 +113,76 @@ class Dataset:
 
     def unreadable_list(self, most: int = 20) -> str:
         lines = [f"  {path}: {cause}" for path, cause in self.unreadable.items()]
-        return "\n".join(lines[:most] + ["  ... `fer data` lists them all."] * (len(lines) > most))
+        if len(lines) > most:
+            lines[most:] = ["  ... `fer data` lists them all."]
+        return "\n".join(lines)
 
 
 def load(selection: Selection) -> Dataset:
-    layout, records = read_records(selection.path)
-    records = _keep_classes(records, selection)
+    tree = Tree(Path(os.path.normpath(selection.path.absolute())))
+    reading = read_data(tree, Hints.parse(selection.columns, selection.levels))
+    _keep_classes(reading, selection)
     for condition in selection.where:
-        cells = [{"subject": r.subject, "sequence": r.sequence, "split": r.split, **r.columns} for r in records]
-        records = [records[number] for number in rows_where(cells, condition, selection.name)]
-    _settle_splits(records)
+        _keep_where(reading, condition, selection.name)
+    _require_trained_classes(reading.records, selection.name)
+    _settle_splits(reading)
+    records = reading.records
     for record in records:
         record.cropped |= selection.cropped
     scanned = list(zip(records, scan(records), strict=True))
     unreadable = {record.path: str(result) for record, result in scanned if not isinstance(result, Scan)}
     readable = [(record, result) for record, result in scanned if isinstance(result, Scan)]
+    causes = defaultdict(list)
+    for path, cause in unreadable.items():
+        causes[cause.partition(" (")[0]].append(path)
+    for cause, paths in sorted(causes.items()):
+        reading.leave_out(tree, paths, f"as unreadable ({cause})")
     readable.sort(key=lambda pair: (pair[1].digest, pair[0].box or (), pair[0].split, pair[0].path))
     dataset = Dataset(
         selection.name,
-        layout,
+        reading.layout,
         [pair[0] for pair in readable],
         [pair[1] for pair in readable],
         unreadable,
         selection.grey,
+        tuple(reading.notes),
     )
     if not readable:
         dataset.require_readable()
     return dataset
 
 
-def _keep_classes(records: list[Record], selection: Selection) -> list[Record]:
+def _keep_classes(reading: Reading, selection: Selection) -> None:
     if not selection.classes:
-        return records
-    present = {record.label for record in records}
+        return
+    present = reading.classes()
     wanted = set()
     for given, name in canonical(selection.classes).items():
         meant = present & ({fold(given), name} | (set(BASIC) if name == "basic" else set()))
         if not meant:
             raise not_one_of(f"A class of {selection.name}", given, sorted(present))
         wanted |= meant
-    return [record for record in records if record.label in wanted]
+    kept = [record for record in reading.records if record.label in wanted]
+    _keep(reading, kept, f"of classes that weren't asked for ({some(present - wanted, 8)})")
+    for record in kept:
+        if record.votes:
+            total = sum(share for name, share in record.votes.items() if name in wanted)
+            record.votes = {name: share / total for name, share in record.votes.items() if name in wanted}
+
+
+def _keep_where(reading: Reading, condition: str, name: str) -> None:
+    """A column that has a role answers to the role and to its own name. The user's names come first."""
+    roles = {role: role for role in LEVEL_ROLES} | {
+        c: role for c, role in reading.columns.items() if role in LEVEL_ROLES
+    }
+    cells = [{column: getattr(r, role) for column, role in roles.items()} | r.columns for r in reading.records]
+    _keep(reading, [reading.records[row] for row in rows_where(cells, condition, name)], f"outside {condition}")
+
+
+def _keep(reading: Reading, kept: list[Record], cause: str) -> None:
+    if count := len(reading.records) - len(kept):
+        reading.notes.append(f"Left out {counted(count, 'image')} {cause}.")
+    reading.records = kept
 
 
 def rows_where(cells: list[dict[str, str]], condition: str, name: str) -> list[int]:
@@ -163,13 +200,36 @@ def rows_where(cells: list[dict[str, str]], condition: str, name: str) -> list[i
     return [number for number, value in enumerate(found) if value in wanted]
 
 
-def _settle_splits(records: list[Record]) -> None:
+def _require_trained_classes(records: list[Record], name: str) -> None:
+    """A class that training lacks would score nothing, and is most often a misspelling."""
+    classes: dict[str, set[str]] = defaultdict(set)
+    for record in records:
+        classes[record.split].add(record.label)
+    trained = classes["train"] or classes["validation"]
+    for split in ("test", "validation"):
+        if trained and (missing := sorted(classes[split] - trained)):
+            near = {label: difflib.get_close_matches(label, trained, n=1) for label in missing[:8]}
+            listed = ", ".join(f"{label!r} (is it {own[0]!r}?)" if own else repr(label) for label, own in near.items())
+            raise UserError(
+                f"The {split} split of {name} has a class that no training image has: {listed}. Mend the spelling, "
+                f"or keep the others with --classes {shlex.quote(','.join(sorted(trained)[:50]))} (for a source, "
+                "--source-classes)."
+            )
+
+
+def _settle_splits(reading: Reading) -> None:
     """One declared part is no split at all, and a lone held-out part is the test set, whatever it is called."""
+    records = reading.records
     declared = {record.split for record in records}
     if "" in declared and len(declared) > 1:
         raise UserError(f"{next(r.path for r in records if not r.split)} is in no split, unlike other images.")
-    for record in records:
-        if len(declared) == 1:
+    if len(declared) == 1 and "" not in declared:
+        reading.notes.append(f"Every image is in the {min(declared)} split, so no declared split is used.")
+        for record in records:
             record.split = ""
-        elif record.split == "validation" and len(declared) == 2:
-            record.split = "train" if "test" in declared else "test"
+    elif len(declared) == 2 and "validation" in declared:
+        role: Role = "train" if "test" in declared else "test"
+        reading.notes.append(f"There is no {role} split, so the validation split takes its place.")
+        for record in records:
+            if record.split == "validation":
+                record.split = role

@@ -2,12 +2,17 @@
 
 import io
 import warnings
+from functools import cache
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps
 
 MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".avif", ".jp2"}
+SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif", ".hif"}
 
 Photo = bytes | np.ndarray  # a file's content, or 8-bit grey or RGB pixels
 
@@ -27,7 +32,7 @@ def decode(photo: Photo) -> np.ndarray:
         return photo if photo.ndim == 3 else np.repeat(photo[..., None], 3, axis=2)
     too_large = UnreadableImage(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
     try:
-        image = Image.open(io.BytesIO(photo), formats=FORMATS)
+        image = _open(io.BytesIO(photo))
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         return np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
@@ -35,8 +40,35 @@ def decode(photo: Photo) -> np.ndarray:
         raise too_large from None
     except Image.UnidentifiedImageError:
         raise UnreadableImage("not an image in a known format" if photo else "the file is empty") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise UnreadableImage(f"damaged ({error})") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise UnreadableImage(f"damaged ({str(error).strip()})") from None
+
+
+def starts_as_image(path: Path) -> bool:
+    """Whether a file's first bytes are an image's, whatever it is called and whether or not the rest is whole."""
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            _open(file)
+    except (Image.UnidentifiedImageError, ValueError):
+        return False
+    except (OSError, Image.DecompressionBombError):
+        pass  # an image, for `decode` to find fault with
+    return True
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    may_be_heif = file.read(8)[4:] == b"ftyp"
+    return Image.open(file, formats=(*FORMATS, _heif()) if may_be_heif else FORMATS)
+
+
+@cache
+def _heif() -> str:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return "HEIF"
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -6,22 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from fer_core.errors import not_one_of
-
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels of the upright image
 Role = Literal["", "train", "validation", "test"]
 
 FRONTAL_DEGREES = 15
-ROLES: dict[str, Role] = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "publictest"], "validation"),
-    **dict.fromkeys(["test", "testing", "privatetest"], "test"),
-}
 
 
 @dataclass(slots=True, eq=False)
 class Record:
-    path: str  # absolute; a row of a pixel table is FILE#ROW
+    path: str  # absolute; an image inside a table is FILE#ROW
     label: str
     subject: str = ""
     sequence: str = ""  # unique within its subject
@@ -29,17 +22,19 @@ class Record:
     box: Box | None = None  # which face is meant
     cropped: bool = False  # the image is already a tight face crop
     columns: dict[str, str] = field(default_factory=dict)  # pose, and anything else to filter or report by
-    pixels: np.ndarray | None = None  # for images that have no file of their own
+    pixels: np.ndarray | None = None  # for an image that a table holds as numbers
+    embedded: bytes | None = None  # for an image file that a table holds
+    votes: dict[str, float] | None = None  # each class's share of the annotators' votes; the shares sum to 1
 
     def photo(self) -> bytes | np.ndarray:
         """The image in a form that can travel to a machine which can't see its file."""
-        return Path(self.path).read_bytes() if self.pixels is None else self.pixels
+        if self.pixels is not None:
+            return self.pixels
+        return Path(self.path).read_bytes() if self.embedded is None else self.embedded
 
-
-def role_named(name: str) -> Role:
-    if name.casefold() not in ROLES:
-        raise not_one_of("split", name, ["train", "validation", "test"])
-    return ROLES[name.casefold()]
+    @property
+    def has_file(self) -> bool:
+        return self.pixels is None and self.embedded is None
 
 
 def pose_columns(yaw_degrees: float) -> dict[str, str]:

@@ -27,20 +27,20 @@ class Scan(NamedTuple):
     height: int
     file_bytes: int
     thumbnail: bytes  # grey
-    file_digest: str  # empty for an image that has no file of its own
+    file_digest: str  # empty for an image that a table holds as numbers
 
 
 def scan(records: Sequence[Record]) -> list[Scan | UnreadableImage]:
     """Each record's scan, or why it has none. A file whose bytes were seen before isn't decoded again."""
     version = code_version("data/images.py", "data/scan.py")
-    files = sorted({record.path for record in records if record.pixels is None})
+    files = {record.path: record for record in records if record.pixels is None}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        hashes = dict(zip(files, threads.map(_hash, files), strict=True))
+        hashes = dict(zip(files, threads.map(_hash, files.values()), strict=True))
         keys = {path: f"scan-{version}-{hashes[path]}" for path in files}
         known = memo.recall(keys.values())
         found: dict[str, bytes | UnreadableImage] = {path: known[key] for path, key in keys.items() if key in known}
         new = [path for path in files if path not in found]
-        found.update(zip(new, threads.map(_scan_file, new), strict=True))
+        found.update(zip(new, threads.map(_scan_file, map(files.__getitem__, new)), strict=True))
     memo.remember({keys[path]: packed for path in new if isinstance(packed := found[path], bytes)})
     results = [found[record.path] if record.pixels is None else _scan(record.pixels) for record in records]
     return [
@@ -49,11 +49,15 @@ def scan(records: Sequence[Record]) -> list[Scan | UnreadableImage]:
     ]
 
 
-def _hash(path: str) -> str:
+def _hash(record: Record) -> str:
     try:
-        return hashlib.sha256(read_file(path)).hexdigest()[:32]
+        return hashlib.sha256(_content(record)).hexdigest()[:32]
     except UnreadableImage:
         return "unreadable"
+
+
+def _content(record: Record) -> bytes:
+    return read_file(record.path) if record.embedded is None else record.embedded
 
 
 def read_file(path: str) -> bytes:
@@ -65,9 +69,9 @@ def read_file(path: str) -> bytes:
         raise UnreadableImage(str(getattr(error, "strerror", error)).lower()) from None
 
 
-def _scan_file(path: str) -> bytes | UnreadableImage:
+def _scan_file(record: Record) -> bytes | UnreadableImage:
     try:
-        return _scan(read_file(path))
+        return _scan(_content(record))
     except UnreadableImage as error:
         return UnreadableImage(str(error))  # without the traceback, which would keep the file's bytes alive
 

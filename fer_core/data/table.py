@@ -1,84 +1,131 @@
-"""CSV files as people and spreadsheets save them."""
+"""Tables as people and programs save them: delimited text, workbooks, JSON Lines and Parquet."""
 
-import bz2
 import csv
-import gzip
-import io
 import itertools
-import lzma
-import zipfile
-from collections.abc import Callable, Collection, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
 
+from fer_core.data import formats
+from fer_core.data.formats import MAX_ROWS, Row
+from fer_core.data.images import SUFFIXES
 from fer_core.data.labels import fold
 from fer_core.errors import UserError
 
+FILE_NAME = r".*\.(([ct]sv|txt)(\.(gz|bz2|xz))?|xlsx|xlsm|xls|ods|jsonl|ndjson|json|parquet)"
+JSON, WORKBOOKS = (".jsonl", ".ndjson", ".json"), (".xlsx", ".xlsm", ".xls", ".ods")
+NOT_DELIMITED = (*JSON, *WORKBOOKS, ".parquet")
 MAX_LINES_ABOVE_HEADER = 20
-MAX_ROWS = 2_000_000
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+
+HeaderTest = Callable[[list[str]], bool]
 
 
-class MissingHeader(UserError):
-    pass
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    header: list[str]  # in lower case; a table without a header has 1, 2, 3 and so on
+    body: Callable[[], Iterable[Row]]
+    sheet: str = ""
+    delimiter: str = ""
+    embedded: str = ""  # the column that holds image files
+    images: Callable[[], list[bytes | None]] = field(default=list)  # those files, one for each row
 
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.sheet}" if self.sheet else str(self.path)
 
-def read_table(
-    path: Path, required: Collection[str], aliases: Mapping[str, str] | None = None
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row's line number and its stripped cells by lower-case column name. Blank rows are skipped.
-
-    The header is the first line that has the `required` columns, and its separator is the file's.
-    An alias stands in for a column only where the column's own name is absent.
-    """
-    try:
-        with io.TextIOWrapper(_open(path), "utf-8-sig", newline="") as file:
-            header_line, delimiter, header = _find_header(path, file, required, aliases or {})
-            reader, lines_read = csv.reader(file, delimiter=delimiter, skipinitialspace=True), 0
-            for cells in reader:
-                line, cells = header_line + lines_read + 1, [cell.strip() for cell in cells]
-                is_long, lines_read = reader.line_num > lines_read + 1, reader.line_num
-                if is_long and any(cell.partition("\n")[2].count(delimiter) >= len(header) - 1 for cell in cells):
-                    raise UserError(f"{path}, row {line}: a quote is opened and runs on into the next rows.")
-                if line > MAX_ROWS:
-                    raise UserError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit.")
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's number and its stripped cells by column. Blank rows and repeats of the header are skipped."""
+        header = self.header
+        if repeated := [name for name in header if name and header.count(name) > 1]:
+            raise UserError(f"{self}: two columns stand for {repeated[0]!r}. Rename one.")
+        with formats.faults_of(self.path):
+            for count, (line, raw) in enumerate(self.body()):
+                cells = [cell.strip() for cell in raw]
+                if count >= MAX_ROWS:
+                    raise formats.too_long(self.path)
                 if any(cells[len(header) :]):
-                    raise UserError(
-                        f"{path}, row {line}: more cells than columns. Quote cells that hold {delimiter!r}."
-                    )
-                if any(cells) and fold(cells[0]) not in (header[0] or None, *required):
-                    yield (
-                        line,
-                        {name: cell for name, cell in itertools.zip_longest(header, cells, fillvalue="") if name},
-                    )
-    except UnicodeDecodeError:
-        raise UserError(f"{path} isn't UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from None
-    except (csv.Error, EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} can't be read: {error}") from None
+                    advice = f"Quote cells that hold {self.delimiter!r}." if self.delimiter else "Name every column."
+                    raise UserError(f"{self}, row {line}: more cells than columns. {advice}")
+                is_header = bool(cells) and fold(cells[0]) == header[0] and _names(cells)[: len(header)] == header
+                if (any(cells) or self.embedded) and not is_header:
+                    yield line, {n: cell for n, cell in itertools.zip_longest(header, cells, fillvalue="") if n}
 
 
-def _open(path: Path) -> IO[bytes]:
-    if path.suffix.lower() != ".zip":
-        return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    with zipfile.ZipFile(path) as archive:
-        tables = [name for name in archive.namelist() if name.endswith(".csv") and "__MACOSX" not in name]
-        if len(tables) != 1:
-            raise UserError(f"{path} is an archive. Unpack it, and give the folder.")
-        return archive.open(tables[0])
+def open_tables(path: Path, tests: Sequence[HeaderTest], by_content: bool = False) -> list[Table]:
+    """The file's table, or one for each sheet, leaving out those in which no header is found.
+
+    The header is the first line that passes the first of the `tests` that any line passes, and its separator is the
+    file's. Failing that, `by_content` takes the line above the first that names an image.
+    """
+    with formats.faults_of(path):
+        if path.suffix.lower() == ".parquet":
+            parquet = formats.Parquet(path)
+            return [Table(path, _names(parquet.names), parquet.rows, "", "", fold(parquet.embedded), parquet.images)]
+        if path.suffix.lower() in JSON:
+            names, rows = formats.json_rows(path)
+            return [Table(path, names, lambda: rows)] if names else []
+        if path.suffix.lower() in WORKBOOKS:
+            sheets = (_sheet(path, name, rows, tests, by_content) for name, rows in formats.sheets(path))
+            return [table for table in sheets if table]
+        return _text(path, tests, by_content)
+
+
+def read_table(path: Path, required: Iterable[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows of a table whose columns are known."""
+    for table in open_tables(path, [set(required).issubset]):
+        if set(required) <= set(table.header):
+            return table.rows()
+    raise UserError(f"{path} needs a header with the columns {', '.join(required)}.")
+
+
+def names_image(cell: str) -> bool:
+    return "." in cell and cell[cell.rfind(".") :].strip().lower() in SUFFIXES
+
+
+def _text(path: Path, tests: Sequence[HeaderTest], by_content: bool) -> list[Table]:
+    with formats.open_text(path) as file:
+        lines = [file.readline(100_000) for _ in range(MAX_LINES_ABOVE_HEADER)]
+    delimiters = ",;\t| " if ".txt" in path.name.lower() else ",;\t|"
+    grids = {
+        d: [next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for line in lines] for d in delimiters
+    }
+    found = _find_header(grids, tests, by_content)
+    if found is None:
+        return []
+    delimiter, skipped, header = found
+    return [Table(path, header, lambda: formats.text_rows(path, delimiter, skipped, len(header)), "", delimiter)]
+
+
+def _sheet(path: Path, name: str, rows: list[list[str]], tests: Sequence[HeaderTest], by_content: bool) -> Table | None:
+    found = _find_header({"": rows[:MAX_LINES_ABOVE_HEADER]}, tests, by_content)
+    if found is None:
+        return None
+    _, skipped, header = found
+    return Table(path, header, lambda: enumerate(rows[skipped:], skipped + 1), name)
 
 
 def _find_header(
-    path: Path, file: IO[str], required: Collection[str], aliases: Mapping[str, str]
-) -> tuple[int, str, list[str]]:
-    first = ""
-    for number in range(1, MAX_LINES_ABOVE_HEADER + 1):
-        line = file.readline(100_000)
-        first = first or line.strip()
-        for delimiter in ",;\t|":
-            names = [fold(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-            names = [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
-            if set(required) <= set(names):
-                if repeated := [name for name in names if name and names.count(name) > 1]:
-                    raise UserError(f"{path}, row {number}: two columns stand for {repeated[0]!r}. Rename one.")
-                return number, delimiter, names
-    raise MissingHeader(f"{path} needs a header with the columns {' and '.join(required)}. It starts: {first[:80]!r}")
+    grids: dict[str, list[list[str]]], tests: Sequence[HeaderTest], by_content: bool
+) -> tuple[str, int, list[str]] | None:
+    """The separator, the number of lines above the first row, and the columns' names."""
+    lines = [(number, delimiter, cells) for delimiter, grid in grids.items() for number, cells in enumerate(grid)]
+    lines.sort(key=lambda line: line[0])
+    listing = [line for line in lines if any(map(names_image, line[2]))]
+    above = [line for line in lines if not listing or line[0] < listing[0][0]]
+    for test in tests:
+        for number, delimiter, cells in above:
+            if test(_names(cells)):
+                return delimiter, number + 1, _names(cells)
+    if not by_content or not listing:
+        return None
+    first = [line for line in listing if line[0] == listing[0][0]]
+    number, delimiter, cells = max(first, key=lambda line: (len(line[2]) > 1, line[1] != " ", len(line[2])))
+    previous = next((row for row in reversed(grids[delimiter][:number]) if any(row)), [])
+    if len(previous) >= len(cells) and not re.match(r"\s*#", previous[0]):
+        return delimiter, number, _names(previous)
+    return delimiter, number, [str(column) for column in range(1, len(cells) + 1)]
+
+
+def _names(cells: Iterable[str]) -> list[str]:
+    return [fold(cell) for cell in cells]

@@ -2,79 +2,107 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from fer_core.data.record import ROLES, Role
+from fer_core.data.images import SUFFIXES, starts_as_image
 from fer_core.errors import UserError
 
 MAX_FILES = 2_000_000
-_LITTER = re.compile(r"(?i)\..*|__MACOSX|thumbs\.db|desktop\.ini|Icon\r|(readme|licen[cs]e|copying)([._-].*)?")
+ARCHIVE = r".*\.(zip|tar|tgz|tbz2?|txz|7z|rar|tar\.\w+)(\.\d+)?"
+_LITTER = re.compile(r"(?is)\..*|~\$.*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|thumbs\.db|desktop\.ini|Icon\r")
+_PAPERWORK = re.compile(r"(?i)(readme|licen[cs]e|copying)([._-].*)?")
 _NOT_IMAGES = re.compile(
-    r"(?i)\.(txt|md|csv|tsv|json|xml|ya?ml|html?|pdf|docx?|xlsx?|pts|mat|np[yz]|py|ipynb|log|zip|gz|bz2|xz|tar|7z|rar)"
+    r"(?i)\.(txt|md|[ct]sv|jsonl?|xml|ya?ml|html?|pdf|docx?|xlsx?|pts|mat|np[yz]|py|ipynb|log|zip|gz|bz2|xz|tar|7z|rar)"
 )
+
+
+class Listing(NamedTuple):
+    images: list[Path]
+    others: list[Path]
+    sweeps: list[Path]  # folders of results, which aren't entered
 
 
 @dataclass(frozen=True)
 class Tree:
-    root: Path  # a file, or a folder with any extra parents from unzipping skipped
+    root: Path  # a file or a folder
 
-    @classmethod
-    def at(cls, path: Path) -> "Tree":
-        while path.is_dir():
-            children = [child for child in path.iterdir() if not _LITTER.fullmatch(child.name)]
-            if len(children) != 1 or not children[0].is_dir() or children[0].is_symlink():
-                break
-            path = children[0]
-        return cls(path)
+    @property
+    def folder(self) -> Path:
+        return self.root if self.root.is_dir() else self.root.parent
+
+    @property
+    def images(self) -> list[Path]:
+        """Every file that is named as an image, or starts as one, since extensions are often wrong or missing."""
+        return self.listing.images
+
+    @property
+    def others(self) -> list[Path]:
+        return self.listing.others
 
     @cached_property
-    def files(self) -> list[Path]:
+    def listing(self) -> Listing:
         if not self.root.is_dir():
-            return [self.root]
-        found: list[Path] = []
+            return Listing([], [self.root], [])
+        files: list[Path] = []
+        sweeps = []
         for folder, children, names in os.walk(self.root, followlinks=True, onerror=_raise):
             here = Path(folder)
+            if "sweep.json" in names and not {"ledger.jsonl", "summary.json"}.isdisjoint(names):
+                sweeps.append(here)
+                children.clear()
+                continue
             children[:] = [name for name in children if not _LITTER.fullmatch(name) and not _loops(here / name)]
-            found += [here / name for name in names if not _LITTER.fullmatch(name)]
-            if len(found) > MAX_FILES:
+            if len(files) + len(names) > MAX_FILES:
                 raise UserError(f"{self.root} holds more than {MAX_FILES:,} files, which is the limit.")
-        return sorted(found, key=str)
+            files += [here / name for name in names if not _LITTER.fullmatch(name)]
+        listing = Listing([], [], sorted(sweeps))
+        for path in sorted(files, key=str):
+            if _is_image(path):
+                listing.images.append(path)
+            elif not _PAPERWORK.fullmatch(path.name):
+                listing.others.append(path)
+        return listing
 
     @cached_property
-    def images(self) -> list[Path]:
-        """Every file that could be an image, since extensions are often wrong or missing."""
-        return [path for path in self.files if not _NOT_IMAGES.fullmatch(path.suffix)]
+    def by_stem(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in self.images:
+            found[path.stem].append(path)
+        return dict(found)
 
     def named(self, pattern: str) -> list[Path]:
+        """The files other than images whose names match."""
         matcher = re.compile(pattern, re.IGNORECASE)
-        return [path for path in self.files if matcher.fullmatch(path.name)]
+        return [path for path in self.others if matcher.fullmatch(path.name)]
+
+    def images_named(self, pattern: str) -> list[tuple[Path, re.Match[str]]]:
+        matcher = re.compile(pattern, re.IGNORECASE)
+        return [(path, match) for path in self.images if (match := matcher.match(path.name))]
 
     def mostly_named(self, pattern: str) -> list[tuple[Path, re.Match[str]]]:
         """The images whose names match, if those are the majority; otherwise nothing."""
-        matcher = re.compile(pattern, re.IGNORECASE)
-        matches = [(path, match) for path in self.images if (match := matcher.match(path.name))]
+        matches = self.images_named(pattern)
         return matches if 2 * len(matches) > len(self.images) else []
 
-    def split_of(self, path: Path) -> Role:
-        """The split that a file's top folder declares, if any."""
-        return ROLES.get(path.relative_to(self.root).parts[0].casefold(), "") if path != self.root else ""
-
-    def has_class_folders(self) -> bool:
-        """Whether files were sorted into folders that stand for neither a split nor the start of their own names."""
-        folders = {
-            p.parent.name.casefold()
-            for p in self.images
-            if not p.name.startswith(p.parent.name) and p.parent != self.root
-        }
-        return len(folders - set(ROLES)) > 1
+    def short(self, path: str | Path) -> str:
+        """A path for a report, which must say nothing of this machine: relative to the data, or a bare name."""
+        path = Path(path)
+        return path.relative_to(self.folder).as_posix() if self.folder in path.parents else path.name
 
 
 def lines_of(path: Path) -> list[tuple[int, list[str]]]:
     """The number and the words of each line that isn't blank."""
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     return [(number, line.split()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def _is_image(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in SUFFIXES or (not _NOT_IMAGES.fullmatch(suffix) and starts_as_image(path))
 
 
 def _loops(folder: Path) -> bool:

@@ -78,12 +78,12 @@ def test_jaffe(root):
 
 
 def test_the_users_own_folders_come_before_jaffes_names(root):
-    pictures(root / "a", "train/good/KA.HA1.1.png", "test/bad/YM.SA1.2.png")
-    pictures(root / "b", "train/KA.HA1.1.png", "test/YM.SA1.2.png")
+    pictures(root / "a", "train/good/KA.HA1.1.png", "train/bad/KA.SA1.3.png", "test/bad/YM.SA1.2.png")
+    pictures(root / "b", "train/KA.HA1.1.png", "test/YM.HA1.2.png")
     found = [sorted(read(root / name, "label", "subject", "split")[1].values()) for name in "ab"]
     assert found == [
-        [("bad", "YM", "test"), ("good", "KA", "train")],
-        [("happy", "KA", "train"), ("sad", "YM", "test")],
+        [("bad", "KA", "train"), ("bad", "YM", "test"), ("good", "KA", "train")],
+        [("happy", "KA", "train"), ("happy", "YM", "test")],
     ]
 
 
@@ -114,15 +114,13 @@ def test_300w_needs_a_manifest_and_its_points_choose_the_face(root):
     assert read(root.parent, "box")[1] == {"indoor_001.png": ((10, 12, 30, 32),), "outdoor_001.png": (None,)}
 
 
-def fer_table(header="emotion,pixels,Usage", row="{0},{1},{2}"):
-    pixels = np.random.default_rng(0).integers(0, 256, (3, 2304))
-    rows = zip(
-        (0, 3, 6),
-        (" ".join(map(str, values)) for values in pixels),
-        ("Training", "PublicTest", "PrivateTest"),
-        strict=True,
-    )
-    return "\n".join([header, *(row.format(*cells) for cells in rows)]).encode(), pixels
+FER_ROWS = [(0, "Training"), (3, "Training"), (3, "PublicTest"), (0, "PrivateTest")]
+
+
+def fer_table(header="emotion,pixels,Usage", row="{0},{1},{2}", rows=FER_ROWS):
+    pixels = np.random.default_rng(0).integers(0, 256, (len(rows), 2304))
+    lines = [row.format(code, " ".join(map(str, pixels[n])), usage) for n, (code, usage) in enumerate(rows)]
+    return "\n".join([header, *lines]).encode(), pixels
 
 
 @pytest.mark.parametrize(
@@ -134,62 +132,82 @@ def test_fer2013(root, name):
     if name.endswith("zip"):
         with zipfile.ZipFile(root / name, "w") as archive:
             archive.writestr("fer2013.csv", table)
-    expected = {f"{name}#0": ("angry", "train"), f"{name}#1": ("happy", "validation"), f"{name}#2": ("neutral", "test")}
+    rows = [("angry", "train"), ("happy", "train"), ("happy", "validation"), ("angry", "test")]
+    expected = {f"{name}#{number}": row for number, row in enumerate(rows)}
     assert read(root.parent, "label", "split") == read(root / name, "label", "split") == ("FER2013", expected)
-    record = next(record for record in load(Selection(root)).records if record.label == "happy")
+    record = next(record for record in load(Selection(root)).records if record.path.endswith("#1"))
     assert record.cropped
     assert record.pixels.ravel().tolist() == pixels[1].tolist()
 
 
 def test_a_short_fer2013_row_is_named(root):
     (root / "fer2013.csv").write_bytes(fer_table()[0] + b"\n2,1 2 3,Training")
-    with pytest.raises(UserError, match="row 5: pixels must be 2304"):
+    with pytest.raises(UserError, match="row 6: pixels must be 2304"):
         load(Selection(root))
 
 
-def test_ferplus_joins_by_position_and_leaves_out_ties(root):
-    (root / "fer2013.csv").write_bytes(fer_table()[0])
+def test_ferplus_joins_by_position_and_needs_a_majority_of_the_votes_that_are_not_lone(root):
+    votes = [
+        "1,0,0,0,0,0,0,9,0,0",
+        "0,0,0,0,0,0,0,0,0,10",  # not a face
+        "5,5,0,0,0,0,0,0,0,0",  # a tie
+        "4,3,3,0,0,0,0,0,0,0",  # the most votes, but no majority
+        "1,4,1,2,1,1,0,0,0,0",  # 4 of 10, but 4 of the 6 that count
+        "0,6,2,0,0,0,0,0,2,0",
+    ]
+    (root / "fer2013.csv").write_bytes(fer_table(rows=[(0, "Training")] * len(votes))[0])
     header = "Usage,Image name,neutral,happiness,surprise,sadness,anger,disgust,fear,contempt,unknown,NF\n"
-    rows = "Training,fer0000002.png,1,0,0,0,0,0,0,9,0,0\nPublicTest,,0,0,0,0,0,0,0,0,0,10\n"
-    rows += "PrivateTest,x,5,5,0,0,0,0,0,0,0,0\n"
-    write(root / "fer2013new.csv", header + rows)
-    assert read(root / "fer2013new.csv", "label") == ("FER+", {"fer2013.csv#0": ("contempt",)})
-    assert read(root, "label")[0] == "FER2013"
+    write(root / "fer2013new.csv", header + "".join(f"Training,fer0000002.png,{row}\n" for row in votes))
+    dataset = load(Selection(root / "fer2013new.csv"))
+    assert {r.path[-2:]: (r.label, {name: s for name, s in r.votes.items() if s}) for r in dataset.records} == {
+        "#0": ("contempt", {"contempt": 1}),
+        "#4": ("happy", {"happy": 4 / 6, "sad": 2 / 6}),
+        "#5": ("happy", {"happy": 0.75, "surprise": 0.25}),
+    }
+    assert "Left out 3 rows: 2 without a majority, and 1 voted unknown or not a face." in dataset.notes
+    kept = load(Selection(root / "fer2013new.csv", classes=("happy",)))
+    assert [record.votes for record in kept.records] == [{"happy": 1}] * 2
+    plain = load(Selection(root))
+    assert (plain.layout, plain.records[0].votes) == ("FER2013", None)
+    assert "Passed over fer2013new.csv: give its own path for the FER+ labels." in plain.notes
 
 
 def test_the_fer2013_folder_repack(root):
-    pictures(
-        root, "train/disgusted/Training_1.jpg", "test/fearful/PublicTest_2.jpg", "test/surprised/PrivateTest_3.jpg"
-    )
+    pictures(root, "train/disgusted/Training_1.jpg", "test/disgust/PublicTest_2.jpg", "test/disgust/PrivateTest_3.jpg")
     assert sorted(read(root.parent, "label", "split")[1].values()) == [
+        ("disgust", "test"),
         ("disgust", "train"),
-        ("fear", "validation"),
-        ("surprise", "test"),
+        ("disgust", "validation"),
     ]
 
 
-def test_kdef_knows_one_person_across_sessions(root, capsys):
+def test_kdef_knows_one_person_across_sessions(root):
     pictures(root, "AF01/AF01AFFL.JPG", "BF01/BF01HAS.JPG", "AM01/AM01SUHR.JPG", "AF31/AF31V.JPG")
     assert read(root.parent, "label", "subject", "pose")[1] == {
         "AF01AFFL.JPG": ("fear", "F01", "non-frontal"),
         "BF01HAS.JPG": ("happy", "F01", "frontal"),
         "AM01SUHR.JPG": ("surprise", "M01", "non-frontal"),
     }
-    assert "AF31V.JPG" in capsys.readouterr().err
+    assert "AF31V.JPG" in " ".join(load(Selection(root)).notes)
 
 
 def test_rafdb(root):
     pictures(
         root, "Image/original/train_00001.jpg", "Image/original/test_0001.jpg", "Image/aligned/test_0001_aligned.jpg"
     )
-    write(root / "EmoLabel/list_patition_label.txt", "train_00001.jpg 1\ntest_0001.jpg 6\n")
-    expected = {"train_00001.jpg": ("surprise", "train", False), "test_0001_aligned.jpg": ("angry", "test", True)}
+    write(root / "EmoLabel/list_patition_label.txt", "train_00001.jpg 6\ntest_0001.jpg 6\n")
+    expected = {"train_00001.jpg": ("angry", "train", False), "test_0001_aligned.jpg": ("angry", "test", True)}
     assert read(root.parent, "label", "split", "cropped") == ("RAF-DB", expected)
 
 
-def test_the_rafdb_repack(root):
-    pictures(root, "train/4/train_00001_aligned.jpg", "test/7/test_0001_aligned.jpg")
-    assert sorted(read(root, "label", "split")[1].values()) == [("happy", "train"), ("neutral", "test")]
+def test_the_rafdb_repack_keeps_a_validation_folder_carved_from_training(root):
+    names = ["train/4/train_00001", "train/7/train_00002", "val/4/train_00003", "test/7/test_0001"]
+    pictures(root, *(f"{name}_aligned.jpg" for name in names))
+    expected = [("happy", "train"), ("happy", "validation"), ("neutral", "test"), ("neutral", "train")]
+    assert sorted(read(root, "label", "split")[1].values()) == expected
+    write(root / "train_labels.csv", "image,label\n" + "".join(f"{n[-11:]}_aligned.jpg,{n[-13]}\n" for n in names[:3]))
+    write(root / "test_labels.csv", "image,label\ntest_0001_aligned.jpg,7\n")
+    assert sorted(read(root, "label", "split")[1].values()) == expected
 
 
 def test_class_folders_take_any_labels_and_any_file_names(root):

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
+from fer_core.data.hints import Hints
+from fer_core.data.reading import Reading
 from fer_core.data.record import Record
 from fer_core.data.tree import Tree, lines_of
 from fer_core.errors import UserError
@@ -13,18 +15,27 @@ CLASSES = ("neutral", "angry", "contempt", "disgust", "fear", "happy", "sad", "s
 PEAK_FRAMES = 3
 
 
-def read(tree: Tree) -> list[Record]:
+def read(tree: Tree, hints: Hints) -> Reading | None:
     frames = defaultdict(list)
     for path, match in tree.mostly_named(PATTERN):
         frames[match[1].upper(), match[2]].append(path)
     emotions = {(path.name[:4].upper(), path.name[5:8]): path for path in tree.named(PATTERN + r"_emotion\.txt")}
     if frames and not emotions and all(paths[0].parent.name == key[1] for key, paths in frames.items()):
         raise UserError(f"{tree.root} holds CK+ frames but no labels. Give the folder that also holds Emotion/.")
-    return [
+    if not frames or not emotions:
+        return None
+    records = [
         Record(str(path), _label(file), subject=subject, sequence=sequence)
         for (subject, sequence), file in emotions.items()
         for path in sorted(frames[subject, sequence], key=lambda path: path.name)[-PEAK_FRAMES:]
     ]
+    note = "CK+'s emotion files give the labels, and its file names the subject and the sequence."
+    reading = Reading(NAME, records, [note], list(emotions.values()))
+    unlabelled = [path for key, paths in frames.items() if key not in emotions for path in paths]
+    reading.leave_out(tree, unlabelled, "in sequences that have no emotion file")
+    early = {str(path) for key in emotions for path in frames[key]} - {record.path for record in records}
+    reading.leave_out(tree, early, f"before the last {PEAK_FRAMES} frames of a sequence")
+    return reading
 
 
 def _label(file: Path) -> str:

@@ -1,110 +1,165 @@
-"""A CSV manifest: path and label, and optionally subject, sequence, pose or yaw, split and a face box."""
+"""A table with a row for each image: its path or its bytes, its label, and optionally a subject, split and box."""
 
+import itertools
 import math
-import os
 import re
-import unicodedata
+from collections import defaultdict
 from pathlib import Path
 
-from fer_core.data.labels import fold
-from fer_core.data.layouts import fer2013
-from fer_core.data.record import Box, Record, pose_columns, role_named
-from fer_core.data.table import MissingHeader, read_table
+from fer_core.data.columns import Cells, column_roles, flag_split, path_column
+from fer_core.data.hints import Hints
+from fer_core.data.labels import MAX_LABEL_LENGTH, fold
+from fer_core.data.locate import as_written, locate
+from fer_core.data.names import is_plain_split, split_named, splits_named
+from fer_core.data.reading import Reading, counted, some
+from fer_core.data.record import Box, Record, Role, pose_columns
+from fer_core.data.table import Table
 from fer_core.data.tree import Tree, lines_of
-from fer_core.errors import UserError
+from fer_core.errors import UserError, not_one_of
 
 NAME = "manifest"
-REQUIRED = ("path", "label")
-CORNERS, EXTENT = ("left", "top", "right", "bottom"), ("x", "y", "width", "height")
-ALIASES = {
-    **dict.fromkeys(["file", "filename", "file name", "file_name", "filepath", "image", "image_path"], "path"),
-    **dict.fromkeys(["emotion", "expression", "class"], "label"),
-    **dict.fromkeys(["subject_id", "subject id", "subjectid", "person", "participant", "identity"], "subject"),
-    **dict.fromkeys(["sequence_id", "sequence id", "video", "clip"], "sequence"),
-    **dict.fromkeys(["usage", "partition"], "split"),
-    **dict(zip(("x1", "y1", "x2", "y2"), CORNERS, strict=True)),
-    **dict(zip(("xmin", "ymin", "xmax", "ymax"), CORNERS, strict=True)),
-    "w": "width",
-    "h": "height",
-}
+_MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "#REF!", "#VALUE!", "#NAME?"}
+_FIRST_ROWS = 50
 
 
-def read(tree: Tree) -> list[Record]:
-    file = _find(tree)
-    if file is None:
-        return []
-    records, lines = [], []
-    for line, cells in read_table(file, REQUIRED, ALIASES):
-        lines.append(line)
-        try:
-            records.append(_record(file.parent, cells))
-        except UserError as error:
-            raise UserError(f"{file}, row {line}: {error}") from None
+def read(table: Table, tree: Tree, hints: Hints, is_meant: bool) -> Reading | None:
+    """The table's rows, without labels if it has no label column. None if it lists no image of the `tree`.
+
+    A table that `is_meant` as the data is read even then, so that its missing files are listed.
+    """
+    path = path_column(table, [cells for _, cells in itertools.islice(table.rows(), _FIRST_ROWS)], hints)
+    if not path:
+        return None
+    numbered = list(table.rows())
+    if not numbered and is_meant:
+        raise UserError(f"{table} has a header but no rows.")
+    lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
+    split = split_of(table, tree)
+    records = _images(table, [cells[path] for cells in rows], path, tree, split, is_meant)
     if not records:
-        raise UserError(f"{file} has a header but no rows.")
-    for column in ("subject", "sequence"):
-        if any(values := [getattr(record, column) for record in records]):
+        return None
+    roles = column_roles(table, path, rows, hints)
+    splits = _splits(roles["split"], rows) if "split" in roles else {}
+    has_points = not tree.root.is_dir() or bool(tree.named(r".*\.pts"))
+    kept = [name for name in rows[0] if name not in hints.ignored and _is_kept(name, roles, table)]
+    for line, cells, record in zip(lines, rows, records, strict=True):
+        try:
+            _fill(record, cells, roles, splits, kept)
+            if record.box is None and has_points and record.has_file:
+                record.box = _landmark_box(Path(record.path).with_suffix(".pts"))
+        except UserError as error:
+            raise UserError(f"{table}, row {line}: {error}") from None
+    name = f"{tree.short(table.path)} (sheet {table.sheet})" if table.sheet else tree.short(table.path)
+    reading = Reading(NAME, records, [_describe(name, roles, kept, hints)], [table.path], source=name)
+    reading.columns = {column: role for role, column in roles.items()}
+    _require_ids(table, records, lines, roles)
+    if "label" in roles:
+        _leave_out_unlabelled(reading, table, lines, split)
+    return reading
+
+
+def split_of(table: Table, tree: Tree) -> Role:
+    """The split that a table's sheet, name or folder stands for."""
+    *folders, name = tree.short(table.path).split("/")
+    names = [table.sheet, name.partition(".")[0], *filter(is_plain_split, reversed(folders))]
+    return next(filter(None, map(split_named, names)), "")
+
+
+def _images(table: Table, cells: list[str], column: str, tree: Tree, split: Role, is_meant: bool) -> list[Record]:
+    files = table.images() if column == table.embedded else []
+    if any(files):
+        return [Record(f"{table.path}#{row}", "", embedded=file or b"") for row, file in enumerate(files)]
+    paths = locate(table.path, cells, tree if tree.root.is_dir() else Tree(tree.folder), split)
+    return [Record(path, "") for path in paths or (as_written(table.path, cells) if is_meant else [])]
+
+
+def _is_kept(name: str, roles: dict[str, str], table: Table) -> bool:
+    return name not in roles.values() or name in (roles.get("yaw"), table.embedded)
+
+
+def _splits(column: str, rows: list[Cells]) -> dict[str, Role]:
+    names = {value: flag_split(column, value) or value for value in {cells[column] for cells in rows}}
+    roles = splits_named(set(names.values()))
+    return {value: roles[name] for value, name in names.items()}
+
+
+def _fill(record: Record, cells: Cells, roles: dict[str, str], splits: dict[str, Role], kept: list[str]) -> None:
+    if record.has_file and not cells[roles["path"]]:
+        raise UserError("the path is empty.")
+    if "label" in roles:
+        record.label = _label(cells[roles["label"]])
+    if "subject" in roles:
+        record.subject = fold(cells[roles["subject"]])
+    if "sequence" in roles:
+        record.sequence = fold(cells[roles["sequence"]])
+    if "split" in roles:
+        value = cells[roles["split"]]
+        if not splits[value]:
+            problem = not_one_of("split", value, ["train", "validation", "test"]) if value else "the split is empty."
+            raise UserError(f"{problem} If the column {roles['split']} is no split, add --columns split=")
+        record.split = splits[value]
+    if "left" in roles:
+        record.box = _box(cells, roles)
+    record.columns = {name: fold(cells[name]) for name in kept if cells[name]}
+    if "yaw" in roles and "pose" not in cells and cells[roles["yaw"]] not in _MISSING:
+        record.columns |= pose_columns(_number("yaw", cells[roles["yaw"]]))
+
+
+def _label(cell: str) -> str:
+    if len(cell) > MAX_LABEL_LENGTH:
+        raise UserError(f"the label has {len(cell):,} characters, and the limit is {MAX_LABEL_LENGTH}.")
+    if re.fullmatch(r"""\[(["'\d].*)?\]|\{["'].*\}""", cell):
+        raise UserError(f"the label is a list, {cell}. Each row needs one class.")
+    return "" if cell in _MISSING else cell
+
+
+def _describe(name: str, roles: dict[str, str], kept: list[str], hints: Hints) -> str:
+    """The roles as `--columns` would give them, so that the user can change one."""
+    sentence = f"Read {name} with {', '.join(f'{role}={column}' for role, column in roles.items())}"
+    if others := [column for column in kept if column not in roles.values()]:
+        sentence += f"; other columns kept: {some(others, 12)}"
+    if hints.ignored:
+        sentence += f"; ignored: {some(hints.ignored, 12)}"
+    return f"{sentence}."
+
+
+def _require_ids(table: Table, records: list[Record], lines: list[int], roles: dict[str, str]) -> None:
+    for role in ("subject", "sequence"):
+        if any(values := [getattr(record, role) for record in records]):
             if not all(values):  # as merged cells export; taken as unknown, those rows would leak across splits
                 raise UserError(
-                    f"{file}, row {lines[values.index('')]}: the {column} is empty, though other rows have one. "
-                    f"Fill it in on every row, with an id of its own for each unknown {column}."
+                    f"{table}, row {lines[values.index('')]}: the {role} is empty, though other rows have one. "
+                    f"Fill it in on every row, with an id of its own for each unknown {role}. "
+                    f"If the column {roles[role]} is no {role}, add --columns {role}="
                 )
             break
-    return records
 
 
-def _find(tree: Tree) -> Path | None:
-    if not tree.root.is_dir():
-        return None if fer2013.is_pixel_table(tree.root) else tree.root
-    tables = sorted(path for path in tree.root.iterdir() if re.fullmatch(r"(?i)[^.].*\.[ct]sv", path.name))
-    found = [path for path in tables if path.stem.lower() == "manifest"] or list(filter(_is_manifest, tables))
-    if len(found) > 1:
-        raise UserError(f"{tree.root} has several manifests ({', '.join(p.name for p in found)}). Give one's path.")
-    return found[0] if found else None
+def _leave_out_unlabelled(reading: Reading, table: Table, lines: list[int], split: Role) -> None:
+    """Contests withhold a whole split's labels. Any other gap is a mistake."""
+    labelled: dict[Role, bool] = defaultdict(bool)
+    for record in reading.records:
+        labelled[record.split or split] |= bool(record.label)
+    for line, record in zip(lines, reading.records, strict=True):
+        if not record.label and (labelled[record.split or split] or not (record.split or split)):
+            raise UserError(f"{table}, row {line}: the label is empty, or stands for a missing value.")
+    if withheld := [record.path for record in reading.records if not record.label]:
+        reading.notes.append(f"Left out {counted(len(withheld), 'row')} of {reading.source}: a split without labels.")
+        reading.left_out.update(withheld)
+        reading.records = [record for record in reading.records if record.label]
 
 
-def _is_manifest(path: Path) -> bool:
-    """Whether a table of another name lists files that lie beside it."""
-    try:
-        return any(_locate(path.parent, cells["path"]).is_file() for _, cells in read_table(path, REQUIRED, ALIASES))
-    except MissingHeader:
-        return False
-
-
-def _record(folder: Path, cells: dict[str, str]) -> Record:
-    for name in (*REQUIRED, "split"):
-        if cells.get(name) == "":
-            raise UserError(f"the {name} is empty.")
-    path = _locate(folder, cells.pop("path"))
-    record = Record(str(path), cells.pop("label"), fold(cells.pop("subject", "")), fold(cells.pop("sequence", "")))
-    record.split = role_named(cells.pop("split")) if "split" in cells else ""
-    record.box = _box(cells) or _landmark_box(path.parent / f"{path.stem}.pts")
-    record.columns = {name: fold(value) for name, value in cells.items() if value and name not in CORNERS + EXTENT}
-    if "yaw" in record.columns:
-        record.columns = pose_columns(_number("yaw", record.columns.pop("yaw"))) | record.columns
-    return record
-
-
-def _locate(folder: Path, written: str) -> Path:
-    path = Path(os.path.normpath(folder / Path(written.replace("\\", "/")).expanduser()))
-    if written.isascii():
-        return path
-    # macOS and other systems spell accented file names differently.
-    spellings = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
-    return next((spelling for spelling in (path, *spellings) if spelling.exists()), path)
-
-
-def _box(cells: dict[str, str]) -> Box | None:
-    names = next((names for names in (CORNERS, EXTENT) if set(names) <= set(cells)), None)
-    if names is None and cells.keys() & {"box", "bbox", "left", "x"}:
-        raise UserError(f"a face box needs four columns: {', '.join(CORNERS)} or {', '.join(EXTENT)}.")
-    if names is None or not any(cells[name] for name in names):
+def _box(cells: Cells, roles: dict[str, str]) -> Box | None:
+    is_extent = "right" not in roles
+    names = [roles[role] for role in ("left", "top", *(("width", "height") if is_extent else ("right", "bottom")))]
+    if all(cells[name] in _MISSING for name in names):
         return None
     left, top, third, fourth = (_number(name, cells[name]) for name in names)
-    right, bottom = (third, fourth) if names == CORNERS else (left + third, top + fourth)
+    right, bottom = (left + third, top + fourth) if is_extent else (third, fourth)
     if min(right - left, bottom - top) <= 1:
         raise UserError(
-            f"the face box is {right - left:g} by {bottom - top:g} pixels. Give {', '.join(names)} in pixels."
+            f"the face box is {right - left:g} by {bottom - top:g} pixels. Give {', '.join(names)} in pixels, or read "
+            "no box with --columns box="
         )
     return left, top, right, bottom
 

@@ -1,0 +1,66 @@
+"""Finding the image files that a table's cells name."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from fer_core.data.names import split_named
+from fer_core.data.record import Role
+from fer_core.data.table import names_image
+from fer_core.data.tree import Tree
+from fer_core.errors import UserError
+
+
+def locate(table: Path, cells: Sequence[str], tree: Tree, split: Role = "") -> list[str] | None:
+    """Each cell's absolute path, or None if the table names no file that exists.
+
+    Paths are absolute or relative to the table. Only if none of them leads to a file are they looked for in the tree,
+    so a missing image is never replaced by its namesake.
+    """
+    paths = as_written(table, cells)
+    if any(map(os.path.isfile, paths)):
+        return paths
+    found = [_search(table, cell.replace("\\", "/"), tree, split) for cell in cells]
+    return [own or path for own, path in zip(found, paths, strict=True)] if any(found) else None
+
+
+def as_written(table: Path, cells: Sequence[str]) -> list[str]:
+    folder = str(table.parent)
+    return [_as_written(folder, cell.replace("\\", "/")) for cell in cells]
+
+
+def _as_written(folder: str, cell: str) -> str:
+    # Strings, since `Path` would take most of the time that a long table needs.
+    path = os.path.normpath(os.path.join(folder, os.path.expanduser(cell)))  # noqa: PTH111, PTH118
+    if cell.isascii():
+        return path
+    # macOS and other systems spell accented file names differently.
+    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next(filter(os.path.exists, spellings), path)
+
+
+def _search(table: Path, cell: str, tree: Tree, split: Role) -> str:
+    """The one image whose path ends as the cell does. The cell may lack the first folders, or the extension."""
+    written = PurePosixPath(cell)
+    has_suffix = names_image(cell)
+    namesakes = tree.by_stem.get(written.stem if has_suffix else written.name, [])
+    found = [
+        path
+        for path in namesakes
+        if (not has_suffix or path.name == written.name) and _end_alike(written.parts[:-1], path, tree)
+    ]
+    if len(found) > 1:
+        found = [path for path in found if table.parent in path.parents] or found
+        found = [path for path in found if split and split in map(split_named, tree.short(path).split("/"))] or found
+    if len(found) > 1:
+        raise UserError(
+            f"{table} lists {cell}, which could be {tree.short(found[0])} or {tree.short(found[1])}. "
+            "Write its paths relative to the table."
+        )
+    return str(found[0]) if found else ""
+
+
+def _end_alike(folders: tuple[str, ...], path: Path, tree: Tree) -> bool:
+    actual = path.parts[len(tree.root.parts) : -1]
+    return all(a == b for a, b in zip(reversed(folders), reversed(actual), strict=False))
