@@ -39,13 +39,18 @@ def is_rival(folders: Reading, other: Reading) -> bool:
     names = set(canonical(folders.classes()).values())
     if kind_of(names) == "classes" or names & set(canonical(other.classes()).values()):
         return True
-    known = other.left_out | {record.path for record in other.records}
-    if sum(record.path in known for record in folders.records) < NEARLY_ALL * len(folders.records):
+    if not covers(other, [record.path for record in folders.records]):
         return True
     return all(map(is_number, other.classes())) and one_to_one(_label_pairs(folders, other))
 
 
-def disagreements(first: Reading, second: Reading) -> list[tuple[Record, Record]]:
+def covers(reading: Reading, images: Sequence[str]) -> bool:
+    """Whether the reading accounts for nearly all of the images, as a stray table doesn't."""
+    known = reading.left_out | {record.path for record in reading.records}
+    return sum(path in known for path in images) >= NEARLY_ALL * len(images)
+
+
+def _disagreements(first: Reading, second: Reading) -> list[tuple[Record, Record]]:
     """The images that the two label differently. Codes agree with the names that they stand for one to one."""
     are_codes = {all(map(is_number, reading.classes())) for reading in (first, second)}
     if len(are_codes) == 2 and one_to_one(_label_pairs(first, second)):
@@ -75,7 +80,7 @@ def take_over(reading: Reading, other: Reading) -> None:
 
 def _difference(tree: Tree, best: Reading, other: Reading) -> str:
     both = f"{best.source} and {other.source}"
-    if differing := disagreements(best, other):
+    if differing := _disagreements(best, other):
         ours, theirs = differing[0]
         example = f"{tree.short(ours.path)} is {ours.label} or {theirs.label}"
         return f"{both} disagree on {counted(len(differing), 'label')} ({example})"

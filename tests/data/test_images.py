@@ -3,6 +3,7 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -51,3 +52,13 @@ def test_an_image_over_the_limit_is_refused_from_its_header(side):
 def test_a_cut_file_is_unreadable(portrait):
     with pytest.raises(UnreadableImage, match="damaged"):
         decode(saved(portrait, "JPEG")[:5000])
+
+
+def test_a_heic_photo_is_read_upright_and_a_cut_one_is_unreadable(portrait):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sideways = portrait.transpose(Image.ROTATE_90)
+    pillow_heif.from_pillow(sideways).save(buffer := io.BytesIO(), quality=90, exif=exif.tobytes())
+    assert np.abs(decode(buffer.getvalue()).astype(int) - portrait).mean() < 4
+    with pytest.raises(UnreadableImage):
+        decode(buffer.getvalue()[:2000])

@@ -225,3 +225,73 @@ def test_an_unknown_layout_names_the_known_ones(root):
     pictures(root, "a.png", "b.png")
     with pytest.raises(UserError, match=r"one subfolder per class.*JAFFE"):
         load(Selection(root))
+
+
+def test_kdef_as_downloaded_with_its_averages_and_maps(root):
+    pictures(root, "KDEF/AF01/AF01ANS.JPG", "KDEF/BM02/BM02HAS.JPG", "AKDEF/FANS.JPG", "KDEFmap/AF01.JPG")
+    assert read(root, "label", "subject") == (
+        "KDEF",
+        {"AF01ANS.JPG": ("angry", "F01"), "BM02HAS.JPG": ("happy", "M02")},
+    )
+
+
+def test_affectnet(root):
+    for name, code in {"train_set/0": "1", "train_set/1": "6", "train_set/2": "9", "val_set/3": "6"}.items():
+        split, number = name.split("/")
+        pictures(root, f"{split}/images/{number}.jpg")
+        (root / split / "annotations").mkdir(exist_ok=True)
+        np.save(root / split / "annotations" / f"{number}_exp.npy", np.array(code))
+        np.save(root / split / "annotations" / f"{number}_val.npy", np.array("0.5"))
+    expected = {"0.jpg": ("happy", "train"), "1.jpg": ("angry", "train"), "3.jpg": ("angry", "test")}
+    assert read(root.parent, "label", "split") == ("AffectNet", expected)
+
+
+def test_the_older_affectnet(root):
+    pictures(root / "Manually_Annotated/Manually_Annotated_Images", "1/a.jpg", "2/b.jpg", "2/c.jpg", "1/d.jpg")
+    header = "subDirectory_filePath,face_x,face_y,face_width,face_height,facial_landmarks,expression,valence\n"
+    lists = root / "Manually_Annotated_file_lists"
+    rows = "1/a.jpg,2,4,20,30,1;2,1,0.5\n2/b.jpg,NULL,NULL,NULL,NULL,NULL,2,0\n2/c.jpg,1,1,9,9,1;2,10,-2\n"
+    write(lists / "training.csv", header + rows)
+    write(lists / "validation.csv", header + "1/d.jpg,0,0,9,9,1;2,2,0\n")
+    expected = {
+        "a.jpg": ("happy", "train", (2, 4, 22, 34)),
+        "b.jpg": ("sad", "train", None),
+        "d.jpg": ("sad", "test", (0, 0, 9, 9)),
+    }
+    assert read(root, "label", "split", "box") == ("AffectNet", expected)
+    assert read(lists / "training.csv", "label")[1] == {"a.jpg": ("happy",), "b.jpg": ("sad",)}
+
+
+def test_the_affectnet_repack_asks_which_labels_are_meant(root):
+    pictures(root, "anger/a.jpg", "anger/b.jpg", "happy/c.jpg")
+    write(root / "labels.csv", ",pth,label,relFCs\n0,anger/a.jpg,surprise,0.8\n1,anger/b.jpg,anger,0.7\n")
+    with pytest.raises(UserError, match=r"(?s)anger/a.jpg is .*--columns table=labels.csv.*--levels label"):
+        load(Selection(root))
+    assert load(Selection(root, columns="table=labels.csv")).class_counts() == {"angry": 1, "surprise": 1}
+    assert load(Selection(root, levels="label")).class_counts() == {"angry": 2, "happy": 1}
+
+
+@pytest.mark.parametrize("is_repack", [False, True])
+def test_celeba(root, is_repack):
+    pictures(root, *(f"Img/{folder}/00000{n}.jpg" for n in (1, 2, 3) for folder in ("img_align_celeba", "img_celeba")))
+    tables = {
+        "Anno/list_attr_celeba": ("3\nEyeglasses Smiling \n", "image_id,Eyeglasses,Smiling\n", ["-1 1", "1 -1", "1 1"]),
+        "Anno/identity_CelebA": ("", "image_id,identity\n", ["28", "28", "9"]),
+        "Eval/list_eval_partition": ("", "image_id,partition\n", ["0", "0", "2"]),
+    }
+    for name, (text_header, csv_header, rows) in tables.items():
+        body = "".join(f"00000{n}.jpg {row}\n" for n, row in enumerate(rows, 1))
+        if is_repack:
+            write(root / f"{name}.csv", csv_header + body.replace(" ", ","))
+        else:
+            write(root / f"{name}.txt", text_header + body.replace(" 1", "  1"))
+    expected = {
+        "000001.jpg": ("smile", "28", "train", "-1"),
+        "000002.jpg": ("non-smile", "28", "train", "1"),
+        "000003.jpg": ("smile", "9", "test", "1"),
+    }
+    assert read(root, "label", "subject", "split", "eyeglasses") == ("CelebA", expected)
+    assert "Smiling as the label" in load(Selection(root)).notes[0]
+    dataset = load(Selection(root, columns="label=Eyeglasses"))
+    assert dataset.class_counts() == {"eyeglasses": 2, "not eyeglasses": 1}
+    assert all("img_align_celeba" in record.path for record in dataset.records)

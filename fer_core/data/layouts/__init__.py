@@ -86,15 +86,16 @@ def _by_evidence(tree: Tree, hints: Hints) -> Reading:
     readings = [*published, *found.labelled]
     if fault and not found.labelled:
         raise fault
-    try:
-        by_folder = None if hints.levels or hints.picks_a_table else folders.read(tree, hints)
-    except UserError as error:
-        by_folder, fault = None, error
+    by_folder, broken = None, [fault for path, fault in found.faults.items() if not tables.is_text(path)]
+    if not hints.levels and not hints.picks_a_table:
+        by_folder = _by_folder(tree, hints, readings, must_succeed=not readings and not found.unlabelled and not broken)
     if by_folder and all(choice.is_rival(by_folder, reading) for reading in readings):
         readings.append(by_folder)
-    _require_readable_tables(found, readings)
+    if broken:  # it may hold the true labels. Anything can be in a .txt or .json file, so those are passed over
+        option = found.labelled[0].option if found.labelled else "--columns none"
+        raise UserError(f"{broken[0]}\nTo go on without that table, add {option}") if readings else broken[0]
     if not readings:
-        raise tables.no_label_column(found.unlabelled[0]) if found.unlabelled else fault or _unknown(tree, hints)
+        raise _unknown(tree, hints, found)
     for reading in published:
         reading.option = reading.option or _without_rivals(by_folder, found)
     reading = choice.choose(tree, readings)
@@ -120,6 +121,23 @@ def _published(tree: Tree, hints: Hints) -> tuple[list[Reading], UserError | Non
     return readings, fault
 
 
+def _by_folder(tree: Tree, hints: Hints, others: list[Reading], must_succeed: bool) -> Reading | None:
+    """The class folders, if any. A doubt about them is dropped only if the labels are plainly elsewhere."""
+    try:
+        return folders.read(tree, hints)
+    except folders.NoLabels:
+        if must_succeed:
+            raise
+    except UserError as doubt:
+        images = list(map(str, tree.images))
+        if not others:
+            raise
+        if not any(choice.covers(reading, images) for reading in others):
+            partial = f"{others[0].source} labels only {len(others[0].records):,} of the {len(images):,} images"
+            raise UserError(f"{doubt}\n{partial}. To use just those: {others[0].option or '--levels ignore'}") from None
+    return None
+
+
 def _manifest(tree: Tree, file: Path, hints: Hints) -> Reading:
     """The user chose this table, so nothing competes with it."""
     if hints.no_tables:
@@ -139,14 +157,6 @@ def _asked_for(tree: Tree, found: tables.Tables) -> tables.Tables:
         nothing = UserError(f"--columns fits no table in {tree.root}: none has those columns and lists its images.")
         raise next(iter(found.faults.values()), nothing)
     return found
-
-
-def _require_readable_tables(found: tables.Tables, readings: list[Reading]) -> None:
-    """A faulty table may hold the true labels. Any text can be in a .txt or .json file, so those are passed over."""
-    for path, fault in found.faults.items():
-        if not tables.is_text(path) or not readings:
-            option = found.labelled[0].option if found.labelled else "--columns none"
-            raise UserError(f"{fault}\nTo go on without that table, add {option}") if readings else fault
 
 
 def _require_no_other_labels(tree: Tree, reading: Reading, table: Reading) -> None:
@@ -214,7 +224,11 @@ def _account_for_the_rest(tree: Tree, reading: Reading) -> None:
         reading.notes.append(f"Skipped {counted(len(others), 'file')} other than images ({counts}).")
 
 
-def _unknown(tree: Tree, hints: Hints) -> UserError:
+def _unknown(tree: Tree, hints: Hints, found: tables.Tables) -> UserError:
+    if found.unlabelled:
+        return tables.no_label_column(found.unlabelled[0])
+    if found.faults:
+        return next(iter(found.faults.values()))
     if hints.levels:
         return UserError(f"No table in {tree.root} has labels, so --levels must name a level `label`.")
     if archives := tree.named(ARCHIVE):

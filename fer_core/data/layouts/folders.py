@@ -21,10 +21,14 @@ _KINDS = {"split": "splits", "subject": "people", "sequence": "clips", "serial":
 _TABLE_ADVICE = "Give a folder with one subfolder per class, or list the labels in a manifest.csv (path,label)."
 
 
+class NoLabels(UserError):
+    """No level looks like classes. Any other refusal from here means that the folders may well hold the labels."""
+
+
 def read(tree: Tree, hints: Hints) -> Reading | None:
     """Raises a `UserError` if there are folders, but no one level of them can be taken for the classes."""
     if tree.named(r".*\.pts") and tree.mostly_named(r"(in|out)door_\d+") and not hints.levels:
-        raise UserError(f"{tree.root} looks like 300W, which has no expression labels. List them in a manifest.csv.")
+        raise NoLabels(f"{tree.root} looks like 300W, which has no expression labels. List them in a manifest.csv.")
     reading = Reading(NAME, [])
     reading.leave_out(tree, _nested_copies(tree.images), "in a second, nested copy of the same folders")
     paths = [path for path in map(str, tree.images) if path not in reading.left_out]
@@ -67,7 +71,7 @@ def _class_level(tree: Tree, levels: Levels, paths: Sequence[str]) -> int:
     return level
 
 
-def _no_labels(tree: Tree, levels: Levels) -> UserError:
+def _no_labels(tree: Tree, levels: Levels) -> NoLabels:
     varied = [level for level, names in enumerate(levels.names) if len(names) > 1 and levels.kinds[level] != "split"]
     mixed = [level for level in varied if levels.beside_splits(level)]
     found = [
@@ -77,7 +81,7 @@ def _no_labels(tree: Tree, levels: Levels) -> UserError:
         for n, kind in enumerate(levels.kinds)
     ]
     option = f" If level {varied[-1] + 1} is the classes after all, add {levels.option(varied[-1])}" if varied else ""
-    return UserError(f"No labels were found in {tree.root}: {'; '.join(found)}. {_TABLE_ADVICE}{option}")
+    return NoLabels(f"No labels were found in {tree.root}: {'; '.join(found)}. {_TABLE_ADVICE}{option}")
 
 
 def _require_one_depth(tree: Tree, levels: Levels, level: int) -> None:
@@ -103,14 +107,14 @@ def _require_no_better_labels(tree: Tree, levels: Levels, level: int, paths: Seq
     """Folders with arbitrary names are the classes only if nothing suggests that the labels are elsewhere."""
     option = f"If {levels.describe(level)} is the classes, add {levels.option(level)}"
     if tree.named(r".*\.pts"):
-        raise UserError(f"{tree.root} looks like a set of landmarks, which has no labels. {_TABLE_ADVICE} {option}")
+        raise NoLabels(f"{tree.root} looks like a set of landmarks, which has no labels. {_TABLE_ADVICE} {option}")
     depths = [levels.parts[folder_of(path)] for path in paths]
     if 2 * sum(len(parts) <= level and not any(map(split_named, parts)) for parts in depths) > len(paths):
-        raise UserError(f"Most images in {tree.root} are in no class folder. {_TABLE_ADVICE} {option}")
+        raise NoLabels(f"Most images in {tree.root} are in no class folder. {_TABLE_ADVICE} {option}")
     sample = paths[:: len(paths) // 1000 + 1]
     named = [(folder_of(p), word) for p in sample for word in set(words(Path(p).stem)) if is_expression(word)]
     if 2 * len(named) > len(sample) and len(set(named)) > len(dict(named)):
-        raise UserError(
+        raise NoLabels(
             f"The file names in {tree.root} hold expressions ({some({word for _, word in named})}), so its "
             f"folders may be people. {_TABLE_ADVICE} {option}"
         )
