@@ -67,8 +67,9 @@ def sheets(path: Path) -> list[tuple[str, list[list[str]]]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            grids = [(name, book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in book.sheet_names]
+        with CalamineWorkbook.from_path(path) as book:
+            found = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+            grids = [(sheet.name, sheet.to_python(skip_empty_area=False)) for sheet in found]
     except CalamineError as error:
         raise UserError(f"{path} can't be read: {error}") from None
     return [(name, [list(map(_text, row)) for row in grid]) for name, grid in grids]
