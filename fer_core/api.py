@@ -1,8 +1,9 @@
-"""What a sweep file needs. Copy a file from sweeps/, edit its choices, and run it."""
+"""What a sweep file needs. Copy a file from sweeps/ or examples/, edit its choices, and run it."""
 
+from fer_core.backbones.own import OwnBackbone
 from fer_core.cli.sweep import run
-from fer_core.driver.options import Sweep
-from fer_core.search.settings import Space, Tuning
-from fer_core.training.recipe import Recipe
+from fer_core.driver.sweep import Sweep
+from fer_core.settings.recipe import Recipe
+from fer_core.settings.tuning import Space, Tuning
 
-__all__ = ["Recipe", "Space", "Sweep", "Tuning", "run"]
+__all__ = ["OwnBackbone", "Recipe", "Space", "Sweep", "Tuning", "run"]

@@ -58,11 +58,17 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
 def read_csv(path: Path) -> list[dict[str, str]]:
     """A file that `write_csv` wrote."""
     with path.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
-        return list(csv.DictReader(file))
+        header, *rows = [[_as_written(cell) for cell in row] for row in csv.reader(file)] or [[]]
+    return [dict(zip(header, row, strict=False)) for row in rows]
 
 
 def _as_text(cell: object) -> object:
-    is_formula = (
-        isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) and not re.fullmatch(r"[+-][\d.]+", cell)
-    )
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if isinstance(cell, str) and _is_formula(cell) else cell
+
+
+def _as_written(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
+def _is_formula(cell: str) -> bool:
+    return bool(re.match(r"'*(\s*[=+\-@]|[\t\r])", cell)) and not re.fullmatch(r"[+-][\d.]+", cell)

@@ -15,8 +15,7 @@ from fer_core.api import Recipe, Space, Sweep, Tuning, run
 CLIP = Tuning(
     title="a ridge head on CLIP's tokens",
     recipe=Recipe(
-        optimizer="ridge",
-        epochs=6,  # penalties
+        learner="ridge",
         monitor="accuracy",
         last_block="block9",  # middle blocks often transfer better than the last
         pooling="grid",
@@ -29,8 +28,7 @@ CLIP = Tuning(
 RESNET = Tuning(
     title="a ridge head on resnet18's first stage",
     recipe=Recipe(
-        optimizer="ridge",
-        epochs=6,
+        learner="ridge",
         monitor="accuracy",
         size=48,  # coarse, shallow features lose the least to blur
         last_block="layer1",
@@ -43,7 +41,7 @@ RESNET = Tuning(
 
 ONET = Tuning(
     title="onet's longer recipe",
-    recipe=Recipe(lr=2e-3, epochs=12, min_steps=64, views=12, flip_average=True),
+    recipe=Recipe(lr=2e-3, epochs=12, min_steps=64, views=12, flip_average=True, decay_norms=False),
     space=Space(lr_scale=[0.5, 1, 2], source_lr_scale=[0.3, 1]),
 )
 

@@ -16,7 +16,7 @@ import psutil
 from PIL import Image
 
 from fer_core.data.demo import DemoSet, write_set
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent

@@ -24,8 +24,8 @@ def cluster() -> None:
 @as_program()
 def up(host: str | None, port: int, dashboard_port: int, ui_port: int, cpus: int | None, gpus: int | None) -> None:
     """Start a Ray head and an MLflow server. Jobs run in the current folder."""
-    from fer_core.cluster.node import start_head
     from fer_core.console import say
+    from fer_core.runtime.node import start_head
     from fer_core.tracking.location import UI_HINT, tracking_uri
     from fer_core.tracking.server import server_command
 
@@ -53,7 +53,7 @@ def up(host: str | None, port: int, dashboard_port: int, ui_port: int, cpus: int
 @as_program()
 def join(address: str, cpus: int | None, gpus: int | None) -> None:
     """Add this machine to a cluster that was started with --host. It needs the head's token."""
-    from fer_core.cluster.node import start_worker
+    from fer_core.runtime.node import start_worker
 
     start_worker(address, cpus, gpus)
 
@@ -62,7 +62,7 @@ def join(address: str, cpus: int | None, gpus: int | None) -> None:
 @as_program()
 def status() -> None:
     """Show what `up` or `join` started here, and the cluster's nodes."""
-    from fer_core.cluster.node import show_status
+    from fer_core.runtime.node import show_status
 
     show_status()
 
@@ -71,6 +71,6 @@ def status() -> None:
 @as_program()
 def down() -> None:
     """End what `up` or `join` started here, and nothing else."""
-    from fer_core.cluster.node import stop
+    from fer_core.runtime.node import stop
 
     stop()

@@ -7,13 +7,12 @@ from typing import Any
 import click
 
 from fer_core.cli.exits import as_program
-from fer_core.cli.sweep import SELECTION_OPTIONS, with_options
+from fer_core.driver.options import SELECTING, command_line_options
 from fer_core.files import absolute, home
 
 
-@click.command()
+@click.command(params=[*command_line_options(*SELECTING)])
 @click.argument("path", type=Path)
-@with_options(SELECTION_OPTIONS)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option(
     "--sheet", type=Path, metavar="FILE", help="Where the contact sheet goes, as JPEG; in FER_HOME by default."

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Iterator
 
-from fer_core.cluster.environment import restore_user_home
 from fer_core.errors import UserError
+from fer_core.runtime.environment import restore_user_home
 
 
 @contextlib.contextmanager

@@ -49,7 +49,7 @@ def ui(port: int) -> None:
 @as_program()
 def report(folder: Path, faces: bool) -> None:
     """Rebuild the report from a sweep's folder, finished or not."""
-    from fer_core.search.ledger import Ledger
+    from fer_core.records.ledger import Ledger
 
     ledger = Ledger(absolute(folder))
     from fer_core.report.mistakes import worst_mistakes

@@ -9,14 +9,17 @@ from fer_core.cli.exits import as_program
 from fer_core.errors import UserError
 from fer_core.files import absolute, write_rows
 
+_TRUST = click.option("--trust-code", is_flag=True, help="Run the model's code, if it has a backbone of its own.")
+
 
 @click.command()
 @click.argument("model")
 @click.argument("paths", metavar="FILE_OR_DIR...", nargs=-1, required=True, type=Path)
 @click.option("--annotate", type=Path, metavar="DIR", help="Also save copies with each face boxed and labelled.")
 @click.option("--cropped/--detect", default=None, help="Take each image as a face crop, or never; by default by size.")
+@_TRUST
 @as_program()
-def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped: bool | None) -> None:
+def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped: bool | None, trust_code: bool) -> None:
     """Label every face in the photos, as CSV. MODEL is a sweep's folder or an MLflow model URI."""
     from fer_core.console import say
     from fer_core.data.reading import counted, some_paths
@@ -36,7 +39,7 @@ def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped:
             raise UserError(f"{absolute(path)} is an archive. Unpack it, and give the folder.")
     if not files:
         raise UserError(f"There are no images in {absolute(paths[0])}.")
-    results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None, cropped)
+    results = predict_files(model_folder(model), files, absolute(annotate) if annotate else None, cropped, trust_code)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     write_rows(sys.stdout, [("path", "face", "prediction", "probability")])
     unreadable = 0
@@ -59,8 +62,9 @@ def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped:
     metavar="FILE",
     help="The figure to write, as PNG, PDF or SVG.  [default: IMAGE-explained.png, here]",
 )
+@_TRUST
 @as_program()
-def explain(model: str, image: Path, out: Path | None) -> None:
+def explain(model: str, image: Path, out: Path | None, trust_code: bool) -> None:
     """Draw one face's feature maps by block, its last features, and its predictions under each corruption."""
     out = absolute(out or f"{image.stem}-explained.png")
     if out.suffix.lower() not in (".png", ".pdf", ".svg"):
@@ -68,5 +72,5 @@ def explain(model: str, image: Path, out: Path | None) -> None:
     from fer_core import load_model
     from fer_core.report.explain import draw_explanation
 
-    draw_explanation(load_model(model), absolute(image), out)
+    draw_explanation(load_model(model, trust_code), absolute(image), out)
     click.echo(out)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fer_core.data.dataset import Dataset, SplitBy
+from fer_core.data.dataset import Dataset
+from fer_core.data.protocol import Protocol
 from fer_core.errors import UserError
 from fer_core.store.keys import seed_for
 
@@ -18,16 +19,6 @@ Rows = np.ndarray  # sorted row numbers of one data set
 Fold = tuple[Rows, Rows]  # training rows, validation rows
 
 
-@dataclass(frozen=True)
-class Protocol:
-    folds: int = 3
-    outer_folds: int = 1
-    seed: int = 0
-    limit: int | None = None
-    train_limit: int | None = None
-    split_by: SplitBy = "subject"
-
-
 @dataclass(frozen=True, eq=False)
 class OuterSplit:
     test: Rows
@@ -36,23 +27,19 @@ class OuterSplit:
     left_out: int = 0  # training rows that share a group with a declared test split
 
 
-def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> list[OuterSplit]:
-    """`groups` has a number for each row. Rows with equal numbers stay on one side."""
-    seed = protocol.seed
+def outer_splits(
+    dataset: Dataset, groups: np.ndarray, protocol: Protocol, seen: np.ndarray | None = None
+) -> list[OuterSplit]:
+    """`groups` has a number for each row. Rows with equal numbers stay on one side.
+
+    `seen` marks rows that the starting weights were trained on. None is tested, and they validate only if need be.
+    """
+    seed, is_new = protocol.seed, np.ones(len(dataset), bool) if seen is None else ~seen
     roles = np.array([record.split for record in dataset.records], str)
     rows = draw(np.arange(len(dataset)), np.char.add(roles, dataset.labels), protocol.limit, seed_for(seed, "limit"))
-    is_declared = bool((roles == "test").any())
-    if is_declared and protocol.outer_folds > 1:
-        raise UserError(f"{dataset.name} declares its own test split, so --outer-folds can't be used with it.")
-    if is_declared:
-        tests = [rows[roles[rows] == "test"]]
-    else:
-        tests = _held_out(
-            dataset, groups, rows, protocol.outer_folds, TEST_SHARE, seed_for(seed, "test"), "--outer-folds"
-        )
-    splits = []
+    tests, splits = _tests(dataset, groups, rows, roles, is_new, protocol), []
     for number, test in enumerate(tests):
-        rest = np.setdiff1d(rows, test)
+        rest = np.setdiff1d(rows[roles[rows] != "test"], test)
         clean = rest[~np.isin(groups[rest], groups[test])]
         if not len(test) or not len(clean):
             raise UserError(
@@ -65,7 +52,11 @@ def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> li
             held = [pool[is_validation]]
         else:
             fold_seed = seed_for(seed, "folds", number)
-            held = _held_out(dataset, groups, pool, protocol.folds, VALIDATION_SHARE, fold_seed, "--folds")
+            new = pool[is_new[pool]]
+            is_enough = len(new) >= VALIDATION_SHARE * len(pool) and len(np.unique(groups[new])) > protocol.folds
+            held = _held_out(
+                dataset, groups, new if is_enough else pool, protocol.folds, VALIDATION_SHARE, fold_seed, "--folds"
+            )
         folds = [(pool[~np.isin(groups[pool], groups[validation])], validation) for validation in held]
         _require_classes(dataset, pool, folds)
         splits.append(OuterSplit(test, pool, folds, len(rest) - len(clean)))
@@ -118,6 +109,27 @@ def deal(labels: Sequence[str], groups: Sequence[int], shares: Sequence[float], 
         sizes[part] += counts.total()
         part_of[group] = part
     return np.array([part_of[group] for group in groups])
+
+
+def _tests(
+    dataset: Dataset, groups: np.ndarray, rows: Rows, roles: np.ndarray, is_new: np.ndarray, protocol: Protocol
+) -> list[Rows]:
+    is_declared = bool((roles == "test").any())
+    if is_declared and protocol.outer_folds > 1:
+        raise UserError(f"{dataset.name} declares its own test split, so --outer-folds can't be used with it.")
+    candidates = rows[roles[rows] == "test"] if is_declared else rows
+    new = candidates[is_new[candidates]]
+    if len(candidates) and not len(new):
+        raise UserError(
+            f"The model in --backbone trained on every image of {dataset.name} that could be tested, or on the same "
+            "people, so no test would be fair. Use other data, or start from a published backbone."
+        )
+    share = TEST_SHARE * len(rows) / max(1, len(new))
+    if is_declared or (protocol.outer_folds == 1 and share > 0.5):  # too few are new to spare any
+        return [new]
+    return _held_out(
+        dataset, groups, new, protocol.outer_folds, share, seed_for(protocol.seed, "test"), "--outer-folds"
+    )
 
 
 def _held_out(

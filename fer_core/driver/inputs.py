@@ -4,17 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fer_core.backbones.backbone import Backbone
+from fer_core.backbones.catalog import BACKBONES, backbone_named
 from fer_core.data.dataset import Selection
 from fer_core.data.demo import SETS, demo_folder
-from fer_core.driver.options import Options, Sweep
+from fer_core.driver.options import Options
+from fer_core.driver.sweep import Sweep
 from fer_core.errors import UserError, not_one_of
 from fer_core.files import absolute
-from fer_core.models.catalog import backbone_named
-from fer_core.search.defaults import default_tuning
-from fer_core.search.settings import parse_overrides
-from fer_core.search.space import Branch, SearchSpace
-
-DEMO_BACKBONE = "onet"
+from fer_core.search.axes import Vocabulary, parse_overrides
+from fer_core.search.branch import Branch
+from fer_core.search.space import SearchSpace
 
 
 @dataclass(frozen=True)
@@ -68,19 +68,32 @@ def source_inputs(sweep: Sweep, options: Options) -> dict[str, SourceInput]:
     }
 
 
-def search_space(sweep: Sweep, options: Options, sources: Sequence[str]) -> SearchSpace:
-    names = split_list(options.backbone or (sweep.backbone if options.data else DEMO_BACKBONE))
-    if options.weights and len(names) != 1:
-        raise UserError("--weights needs exactly one --backbone.")
-    overrides = {**sweep.space, **parse_overrides(options.set)}
-    if not sources and (idle := [name for name in parse_overrides(options.set) if name.startswith("source_")]):
+def search_space(sweep: Sweep, options: Options, backbones: Sequence[Backbone], sources: Sequence[str]) -> SearchSpace:
+    given, own_parts = parse_overrides(options.set), sweep.own_parts()
+    if not sources and (idle := [name for name in given if name.startswith("source_")]):
         raise UserError(f"{idle[0]} has no effect without a --source.")
     if options.compare == "tuned" and not sources:
         raise UserError("--compare tuned compares schedules, so it needs a --source.")
-    backbones = [backbone_named(name) for name in names or [""]]
+    _check_tunings(sweep, backbones)
     return SearchSpace(
-        {b.name: Branch.of(b, sweep.tunings.get(b.name) or default_tuning(b), overrides, sources) for b in backbones}
+        {
+            b.name: Branch.of(
+                Vocabulary(b, tuple(sources), own_parts), sweep.tunings.get(b.name, b.tuning), {**sweep.space, **given}
+            )
+            for b in backbones
+        }
     )
+
+
+def _check_tunings(sweep: Sweep, backbones: Sequence[Backbone]) -> None:
+    """A tuning for a backbone that isn't in use is fine, but not one for a backbone that doesn't exist."""
+    known = [*BACKBONES, *sweep.backbones, *(backbone.name for backbone in backbones)]
+    untuned = {backbone.name.partition("/")[0] for backbone in backbones if backbone.name not in sweep.tunings}
+    for name in (name for name in sweep.tunings if name not in known):
+        if not name.startswith(("timm/", "hf/")):
+            raise not_one_of("A key of the sweep's tunings", name, [*dict.fromkeys(known), "timm/<model>"])
+        if name.partition("/")[0] in untuned:  # asking the library is slow, so only where this may be the one meant
+            backbone_named(name)
 
 
 def split_list(text: str) -> tuple[str, ...]:

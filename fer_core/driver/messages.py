@@ -1,46 +1,72 @@
 """What a sweep tells its user, before and after the work."""
 
+import itertools
 import os
 import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fer_core.cluster.environment import UI_ADDRESS
 from fer_core.console import counted, say
-from fer_core.driver.needs import cuts_needed, pixels_needed
-from fer_core.driver.plan import MAX_TRIALS, Plan
+from fer_core.driver.plan import Plan
+from fer_core.driver.precompute import activations_for, crops_for, possible_recipes
+from fer_core.driver.subset import Subset
+from fer_core.evaluation.metrics import score_text, title_of
 from fer_core.files import home
+from fer_core.records.header import DataFacts, Header, require_same_sweep
+from fer_core.records.ledger import Ledger
 from fer_core.report.wording import answer, configuration, split_rule, trial_name
-from fer_core.search.ledger import Ledger, require_same_sweep
-from fer_core.search.space import value_text
+from fer_core.runtime.environment import UI_ADDRESS
+from fer_core.search.budget import MAX_TRIALS
+from fer_core.settings.spelling import value_text
 from fer_core.store.disk import DiskCache
+from fer_core.store.shards import count_cached
 from fer_core.tracking.location import tracking_uri
 
 if TYPE_CHECKING:
-    from fer_core.cluster.resources import Request
+    from fer_core.runtime.resources import Request
 
-LEADERS = 5
+LEADERS, CLASSES_SHOWN = 5, 30
 
 
-def announce(plan: Plan) -> None:
-    header = plan.header
-    if header["synthetic"]:
+def announce(plan: Plan, header: Header, folder: Path) -> None:
+    if header.synthetic:
         say("This is the demo, on SYNTHETIC faces drawn by code. Give --data to use your own.")
-    for role, facts in [("Data", header["data"]), *(("Source", facts) for facts in header["sources"].values())]:
-        subjects = f", {facts['subjects']:,} subjects" * bool(facts["subjects"])
-        shared = f"; {facts['left_out']:,} left out as they are in the target" if facts.get("left_out") else ""
-        counts = f"{facts['images']:,} images, {len(facts['classes'])} classes{subjects}{shared}"
-        say(f"{role + ':':9}{facts['name']}, {counts}")
+    _describe("Data", header.data)
+    if left_out := max(split.left_out for split in header.splits):
+        say(f"         Left out {counted(left_out, 'image')} related to the other side of the declared test split.")
+    for source in header.sources.values():
+        _describe("Source", source)
+        if source.left_out:
+            say(f"         Left out {counted(source.left_out, 'image')} of the target's photos or people.")
     say(f"Splits:  {split_rule(header)}")
-    budget = " + ".join(counted(trials, "trial") for trials in plan.budgets.values())
-    say(f"Search:  {budget} ({plan.options.search}){' per outer split' * (len(plan.splits) > 1)}")
+    budget = " + ".join(counted(search.budget, "trial") for search in plan.searches)
+    scope = " per outer split" if len(plan.splits) > 1 else ""
+    say(f"Search:  {budget} ({plan.options.search}){scope}, by {plan.metric.title}")
+    if (baselines := len(plan.searches[0].baselines)) > 1:
+        say(f"  the first {baselines:,} are the baselines, which always run and can win")
     for name, branch in plan.space.branches.items():
         say(f"  {name}, starting from {branch.title}")
         axes = {"schedule": branch.schedules, "order": branch.orders or ["any subset, in any order"], **branch.axes}
-        for axis in filter(axes.__contains__, plan.space.searched()):
+        for axis in filter(axes.__contains__, header.searched):
             say(f"    {axis}: {', '.join(map(value_text, axes[axis]))}")
-    if orders := plan.compared_orders:
-        say(f"Tested:  the winner, and {counted(len(orders), 'stage order')} at the starting recipe")
-    say(f"Folder:  {plan.folder}")
+    say(f"Folder:  {folder}")
+
+
+def _describe(role: str, facts: DataFacts) -> None:
+    subjects = f", {counted(facts.subjects, 'subject')}" if facts.subjects else ""
+    say(f"{role + ':':9}{facts.name} ({facts.layout}), {facts.images:,} images, {len(facts.classes)} classes{subjects}")
+    counts = [f"{name} {count:,}" for name, count in itertools.islice(facts.classes.items(), CLASSES_SHOWN)]
+    say(f"         {', '.join(counts)}{', ...' if len(facts.classes) > CLASSES_SHOWN else ''}")
+    for note in facts.notes:
+        say(f"         {note}")
+
+
+def upgrades(ledger: Ledger, versions: Mapping[str, str]) -> None:
+    before = ledger.runs[-1].versions if ledger.runs else {}
+    changed = [f"{n} {before[n]} to {v}" for n, v in versions.items() if n != "code" and before.get(n, v) != v]
+    if changed:
+        say(f"Changed since the last run, which may move new trials' scores a little: {', '.join(changed)}.")
 
 
 def hardware(request: "Request", device: str, precision: str) -> None:
@@ -48,38 +74,42 @@ def hardware(request: "Request", device: str, precision: str) -> None:
     say(f"Room for {counted(request.slots(), 'trial')} at once, each on {each}, in {precision}")
 
 
-def dry_run(plan: Plan) -> None:
-    require_same_sweep(plan.folder, plan.header)
+def dry_run(plan: Plan, header: Header, folder: Path) -> None:
+    require_same_sweep(folder, header)
     for number, split in enumerate(plan.splits, 1):
         folds = ", ".join(f"{len(train):,}/{len(held):,}" for train, held in split.folds)
         say(f"Split {number}: {len(split.test):,} test images; training/validation images by fold: {folds}")
     size = plan.space.size(MAX_TRIALS + 1)
     say(f"Space:   {f'more than {MAX_TRIALS:,}' if size > MAX_TRIALS else f'{size:,}'} distinct configurations")
-    cache, jobs = DiskCache(), [plan.job("fp32"), plan.job("bf16")]
-    pixels = pixels_needed(plan, jobs[0])
-    say(f"Cached:  crops, {sum(key in cache for key in pixels):,} of {len(pixels):,} shards")
-    pooled = [cut for cut in cuts_needed(plan, jobs[0], pooled=True) if "/" in cut.block]
-    for cut in cuts_needed(plan, jobs[0]) + pooled:
-        keys = [
-            [k for pair in cut.layers for k in job.activation_keys(pair[0], cut.recipe, pair[1], cut.block)]
+    trials = list(Ledger(folder).trials.values()) if (folder / "sweep.json").exists() else []
+    recipes, jobs = possible_recipes(plan, (trial.recipe for trial in trials)), [plan.job("fp32"), plan.job("bf16")]
+    say("Cached:  crops, {:,} of {:,}".format(*_cached(crops_for(plan, jobs[0], recipes))))
+    pooled = [own for own in activations_for(plan, jobs[0], recipes, pooled=True) if own.cut.pooling]
+    for own in activations_for(plan, jobs[0], recipes) + pooled:
+        found, total = max(
+            _cached((job.activation_step(own.network, view, own.cut), subset) for subset, view in own.readers)
             for job in jobs
-        ]
-        found = max(sum(key in cache for key in row) for row in keys)
-        if found or cut not in pooled:
-            say(f"         {cut.block} outputs, {found:,} of {len(keys[0]):,} shards")
-    if (plan.folder / "sweep.json").exists():
-        trials = Ledger(plan.folder).trials.values()
+        )
+        if found or own not in pooled:
+            say(f"         {own.cut} outputs, {found:,} of {total:,}")
+    if trials:
         settled, scored = sum(trial.status != "running" for trial in trials), sum(len(trial.folds) for trial in trials)
         say(f"Done:    {counted(settled, 'trial')}, {counted(scored, 'fold')}")
 
 
+def _cached(wanted: Iterable[tuple[str, Subset]]) -> tuple[int, int]:
+    """How many images the cache has for these steps, and how many there are."""
+    cache, chunks = DiskCache(), [(step, chunk) for step, subset in wanted for chunk in subset.chunks]
+    return sum(count_cached(cache, *own) for own in chunks), sum(len(chunk.ids) for _, chunk in chunks)
+
+
 def leaderboard(ledger: Ledger) -> None:
-    splits = len(ledger.header["splits"])
-    say(f"\nBest by validation accuracy{' (synthetic data)' * ledger.header['synthetic']}:")
-    for outer in range(splits):
-        for trial in ledger.ranked(outer)[: LEADERS if splits == 1 else 1]:
-            name, settings = trial_name(trial, ledger.header), configuration(trial.recipe, ledger.header)
-            say(f"  {trial.mean():6.1%}  {name:10} {settings}")
+    header, metric = ledger.header, ledger.header.identity.metric
+    say(f"\nBest by validation {title_of(metric)}{' (synthetic data)' if header.synthetic else ''}:")
+    for outer in range(len(header.splits)):
+        for trial in ledger.ranked(outer)[: LEADERS if len(header.splits) == 1 else 1]:
+            name, settings = trial_name(trial, header), configuration(trial.recipe, header)
+            say(f"  {score_text(trial.score(), metric):>6}  {name:10} {settings}")
     say("\n" + "\n".join(answer(ledger)))
     if errors := sum(trial.status == "error" for trial in ledger.trials.values()):
         say(f"{counted(errors, 'trial')} ended in an error. The same command retries what failed.")
@@ -96,7 +126,8 @@ def next_steps(ledger: Ledger, page: str, tracking_fault: str | None) -> None:
     say(f"\nReport:  {ledger.folder / 'report.html'}")
     say(f"Runs:    {browse}")
     if ledger.final:
-        say(f"Model:   fer predict {folder} PHOTO...")
+        trust = " --trust-code" if (ledger.folder / "model" / "code" / "backbone.pickle").exists() else ""
+        say(f"Model:   fer predict {folder} PHOTO...{trust}")
     elif ledger.finals:
         say("summary.json, predictions.csv and the model are from before the latest trials, until a final stage runs.")
     if tracking_fault:

@@ -1,78 +1,42 @@
-"""Everything about a sweep that can be settled, or refused, before Ray starts."""
+"""Everything about a sweep that is settled, or refused, before any training."""
 
-import itertools
-import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fer_core.cluster.environment import is_job_copy
+from fer_core.backbones.backbone import Precision
 from fer_core.console import say
 from fer_core.data.dataset import Dataset, Selection, load
-from fer_core.data.demo import is_demo
-from fer_core.data.splits import Fold, OuterSplit, Protocol, Rows, draw, outer_splits, source_split
+from fer_core.data.protocol import Protocol
+from fer_core.data.splits import Fold, OuterSplit, draw, outer_splits, source_split
 from fer_core.driver.inputs import SourceInput, search_space, source_inputs, target_selection
-from fer_core.driver.options import Options, Sweep
-from fer_core.errors import UserError
-from fer_core.faces.prepare import map_on_cores, shards_of
-from fer_core.faces.relatives import Relatives, find_relatives
-from fer_core.files import absolute, home
-from fer_core.models.catalog import Precision
-from fer_core.models.weights import find_weights
-from fer_core.search.ledger import Ledger
+from fer_core.driver.options import Options
+from fer_core.driver.pretrained import Pretrained, pretrained_of
+from fer_core.driver.subset import Subset
+from fer_core.driver.sweep import Sweep
+from fer_core.errors import UserError, not_one_of
+from fer_core.evaluation.metrics import Metric
+from fer_core.faces.prepare import Mapper, map_on_cores
+from fer_core.faces.relatives import find_relatives
+from fer_core.runtime.environment import is_job_copy
+from fer_core.search.budget import SearchPlan, plan_searches
 from fer_core.search.space import SearchSpace
-from fer_core.store.keys import code_version, digest, seed_for, step_key
-from fer_core.training.job import ImageSet, Job, Part
-from fer_core.training.recipe import Recipe
+from fer_core.store.base import Arrays
+from fer_core.store.disk import DiskCache
+from fer_core.store.keys import seed_for
+from fer_core.training.images import Part
+from fer_core.training.job import Job
+from fer_core.training.versions import StepVersions
 
-MAX_TRIALS = 100_000
 DEMO_TRIALS = 7
-MAX_COMPARED_ORDERS = 500
-# The settings that decide which pixels and activations a trial reads.
-FEEDING = {
-    "input",
-    "size",
-    "freeze",
-    "last_block",
-    "pooling",
-    "optimizer",
-    "shift",
-    "flip",
-    "views",
-    "damaged_views",
-    "flip_average",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Material:
-    """The rows of a data set that some model trains or validates on."""
-
-    dataset: Dataset
-    rows: Rows
-
-    @cached_property
-    def shards(self) -> list[list[int]]:
-        return shards_of(self.dataset, self.rows)
-
-    @cached_property
-    def images(self) -> ImageSet:
-        return ImageSet(self.dataset.ids[self.rows], self.dataset.labels[self.rows], tuple(map(len, self.shards)))
-
-    def part(self, rows: Rows) -> Part:
-        return Part(self.images, np.searchsorted(self.rows, rows))
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    material: Material
+    subset: Subset
     split: Fold
-    left_out: int  # images that the target has too
-    drawn_from: str  # the fingerprint before any limit, which is the same for every seed
+    left_out: int  # images that are related to the target's
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,151 +45,79 @@ class Plan:
     options: Options
     selection: Selection
     protocol: Protocol
-    target: Material
+    target: Subset
     splits: list[OuterSplit]
+    seen_before: int  # target images that a model in --backbone trained on, or that are related to those
     sources: dict[str, Source]
+    pretrained: dict[str, Pretrained]
+    weights: dict[str, Arrays]  # by key
     space: SearchSpace
-    weights: dict[str, tuple[Path, str]]  # each backbone's file and its hash
-    relatives: Relatives
+    searches: list[SearchPlan]  # of each outer split
+    metric_name: str
 
-    @cached_property
-    def searches(self) -> dict[str, SearchSpace]:
-        """What each outer split searches: the whole space, or to compare them at equal budgets, each schedule's."""
-        if self.options.compare == "tuned":
-            return {schedule: self.space.only(schedule) for schedule in self.space.main.schedules}
-        return {"all": self.space}
-
-    @cached_property
-    def budgets(self) -> dict[str, int]:
-        usual = self.sweep.trials if self.options.data else min(self.sweep.trials, DEMO_TRIALS)
-        wanted = self.options.trials or (MAX_TRIALS + 1 if self.options.search == "grid" else usual)
-        budgets = {name: space.size(at_most=wanted) for name, space in self.searches.items()}
-        if max(budgets.values()) > MAX_TRIALS:
-            raise UserError(f"A search may have at most {MAX_TRIALS:,} trials. Narrow the space, or set --trials.")
-        least = min(budgets, key=budgets.__getitem__)
-        if budgets[least] < max(budgets.values()) and (self.options.trials or self.options.search == "grid"):
-            raise UserError(
-                f"--compare tuned needs equal budgets, and {least} has only {budgets[least]:,} configurations. "
-                f"Use a TPE or random search with at most that many --trials."
-            )
-        return dict.fromkeys(budgets, budgets[least])
-
-    @cached_property
-    def compared_orders(self) -> list[Recipe]:
-        """With `--compare orders`, the starting recipe under each stage order."""
-        if self.options.compare != "orders":
-            return []
-        branch = self.space.main
-        if "msptl" not in branch.schedules:
-            raise UserError("--compare orders needs a --source, and msptl among the schedules.")
-        orders = list(itertools.islice(branch.every_order(), MAX_COMPARED_ORDERS + 1))
-        if len(orders) > MAX_COMPARED_ORDERS:
-            raise UserError(f"--compare orders tests at most {MAX_COMPARED_ORDERS}. List some with --set order=...")
-        return [replace(branch.base, order=order) for order in orders]
+    @property
+    def metric(self) -> Metric:
+        return self.sweep.every_metric()[self.metric_name]
 
     @cached_property
     def folds(self) -> list[list[tuple[Part, Part]]]:
         return [[(self.target.part(train), self.target.part(held)) for train, held in s.folds] for s in self.splits]
 
-    @cached_property
-    def folder(self) -> Path:
-        if self.options.out is None:
-            name = re.sub(r"[^\w.+-]+", "-", f"{self.sweep.name}-{self.target.dataset.name}")[:80]
-            return home() / "sweeps" / f"{name}-{digest(self.header['identity'])[:8]}"
-        folder = absolute(self.options.out)
-        if is_job_copy(folder):  # Ray deletes that copy when it needs the room
-            return home().joinpath("sweeps", *folder.parts[folder.parts.index("working_dir_files") + 2 :])
-        return folder
-
-    def possible_recipes(self) -> Iterator[Recipe]:
-        """The trials where they are known in advance, and otherwise a recipe for each way of feeding the network."""
-        if (self.folder / "sweep.json").exists():  # earlier runs may have had a larger budget
-            yield from (trial.recipe for trial in Ledger(self.folder).trials.values())
-        for name, space in self.searches.items():
-            if self.options.search == "grid" or self.budgets[name] == 1:
-                yield from itertools.islice(space.grid(), self.budgets[name])
-                continue
-            for branch in space.branches.values():
-                axes = {axis: values for axis, values in branch.axes.items() if axis in FEEDING}
-                for values in itertools.product(*axes.values()):
-                    yield replace(branch.base, **dict(zip(axes, values, strict=True)))
-
     def job(self, precision: Precision) -> Job:
-        branches = self.space.branches
-        version = code_version("models/*.py")
         return Job(
             self.protocol.seed,
             precision,
-            {name: branch.backbone for name, branch in branches.items()},
-            {name: step_key("weights", self.weights[name][1], b.backbone, version) for name, b in branches.items()},
-            {name: branch.base for name, branch in branches.items()},
-            {name: (s.material.part(s.split[0]), s.material.part(s.split[1])) for name, s in self.sources.items()},
+            StepVersions.of_package(),
+            {name: own.backbone for name, own in self.pretrained.items()},
+            {name: own.key for name, own in self.pretrained.items()},
+            {name: branch.base for name, branch in self.space.branches.items()},
+            self.space.main.vocabulary.own_parts,
+            {name: (s.subset.part(s.split[0]), s.subset.part(s.split[1])) for name, s in self.sources.items()},
         )
 
-    @cached_property
-    def header(self) -> dict[str, Any]:
-        """The start of sweep.json. A folder holds one `identity` for life."""
-        dataset = self.target.dataset
-        identity = {
-            "data": dataset.fingerprint,
-            "sources": [f"{name} {source.material.dataset.fingerprint}" for name, source in self.sources.items()],
-            "protocol": asdict(self.protocol),
-            "splits": digest([(split.test, split.folds) for split in self.splits]),
-            "space": self.space.describe(),
-            "searches": list(self.searches),
-            "weights": {name: sha256 for name, (_, sha256) in self.weights.items()},
-            "precision": self.options.precision,
-        }
-        return {
-            "name": self.sweep.name,
-            "identity": identity,
-            "synthetic": is_demo(self.selection.path),
-            "searched": self.space.searched(),
-            "recipe_title": self.space.main.title,
-            "licences": {
-                name: "the user's own file, on its own terms" if self.options.weights else branch.backbone.licence
-                for name, branch in self.space.branches.items()
-            },
-            "data": _facts(dataset)
-            | {
-                "path": str(self.selection.path),
-                "cropped": self.selection.cropped,
-                "declares_test": _declares(dataset, "test"),
-            },
-            "sources": {
-                n: _facts(s.material.dataset) | {"left_out": s.left_out, "drawn_from": s.drawn_from}
-                for n, s in self.sources.items()
-            },
-            "splits": [
-                {
-                    "test": len(s.test),
-                    "pool": len(s.pool),
-                    "validation": [len(v) for _, v in s.folds],
-                    "left_out": s.left_out,
-                }
-                for s in self.splits
-            ],
-        }
 
-
-def make_plan(sweep: Sweep, options: Options) -> Plan:
+def make_plan(sweep: Sweep, options: Options, mapper: Mapper = map_on_cores) -> Plan:
+    """`mapper` finds any faces that no earlier run has. The quick checks come before that."""
     selection, inputs = target_selection(sweep, options), source_inputs(sweep, options)
-    space = search_space(sweep, options, list(inputs))
+    pretrained = pretrained_of(sweep, options)
+    space = search_space(sweep, options, [own.backbone for own in pretrained.values()], list(inputs))
+    searches = _searches(sweep, options, space)
+    if (metric := options.metric or sweep.metric) not in sweep.every_metric():
+        raise not_one_of("The metric", metric, sweep.every_metric())
     for path in (selection.path, *(source.selection.path for source in inputs.values())):
         if not path.exists():
-            hint = " A job's upload leaves out ignored files, so give the data's absolute path." * is_job_copy(path)
-            raise UserError(f"There is no file or folder at {path}.{hint}")
-    dataset = _read(selection)
-    folds = options.folds or (1 if _declares(dataset, "validation") and not options.train_limit else 3)
+            hint = " A job's upload leaves out ignored files, so give the data's absolute path."
+            raise UserError(f"There is no file or folder at {path}.{hint if is_job_copy(path) else ''}")
+    dataset, wholes = _read(selection), {name: _read(source.selection) for name, source in inputs.items()}
+    _require_votes(dataset, space)
+    cache = DiskCache(limit=None if options.cache else 0)
+    weights = {own.key: own.weights(cache) for own in pretrained.values()}
+
+    relatives = find_relatives(dataset, selection.group_by, mapper)
+    seen = np.zeros(len(dataset), bool)
+    for footprint in (footprint for own in pretrained.values() for footprint in own.trained_on):
+        seen |= relatives.related_to(footprint, options.same_people)
+    folds = options.folds or (1 if declares(dataset, "validation") and not options.train_limit else 3)
     protocol = Protocol(folds, options.outer_folds, options.seed, options.limit, options.train_limit, options.split_by)
-    relatives = find_relatives(dataset, selection.group_by, map_on_cores)
-    splits = outer_splits(dataset, relatives.groups(protocol.split_by), protocol)
-    target = Material(dataset, np.unique(np.concatenate([split.pool for split in splits])))
-    footprint = relatives.footprint(np.arange(len(dataset)))
-    sources = {name: _source(name, source, selection, dataset, footprint, options) for name, source in inputs.items()}
-    own_file = absolute(options.weights) if options.weights else None
-    weights = {name: find_weights(branch.backbone, own_file) for name, branch in space.branches.items()}
-    return Plan(sweep, options, selection, protocol, target, splits, sources, space, weights, relatives)
+    splits = outer_splits(dataset, relatives.groups(protocol.split_by), protocol, seen)
+    target = Subset(dataset, relatives, np.unique(np.concatenate([split.pool for split in splits])))
+    sources = {
+        name: _source(replace(wholes[name], name=name), source, selection, target, options, mapper)
+        for name, source in inputs.items()
+    }
+    data = (selection, protocol, target, splits, int(seen.sum()), sources)
+    return Plan(sweep, options, *data, pretrained, weights, space, searches, metric)
+
+
+def declares(dataset: Dataset, role: str) -> bool:
+    return any(record.split == role for record in dataset.records)
+
+
+def _searches(sweep: Sweep, options: Options, space: SearchSpace) -> list[SearchPlan]:
+    if options.trials or options.search == "grid":
+        return plan_searches(space, options.compare, options.trials, is_exact=True)
+    usual = sweep.trials if options.data else min(sweep.trials, DEMO_TRIALS)
+    return plan_searches(space, options.compare, usual, is_exact=False)
 
 
 def _read(selection: Selection) -> Dataset:
@@ -236,35 +128,25 @@ def _read(selection: Selection) -> Dataset:
     return dataset
 
 
+def _require_votes(dataset: Dataset, space: SearchSpace) -> None:
+    is_wanted = any(b.base.soft_labels or "soft_labels" in b.axes for b in space.branches.values())
+    if is_wanted and not any(record.votes for record in dataset.records):
+        raise UserError(f"soft_labels needs votes for each image, as FER+ has, and {dataset.name} has none.")
+
+
 def _source(
-    name: str, source: SourceInput, selection: Selection, target: Dataset, footprint: dict[str, Any], options: Options
+    whole: Dataset, source: SourceInput, selection: Selection, target: Subset, options: Options, mapper: Mapper
 ) -> Source:
-    whole = replace(_read(source.selection), name=name)
-    is_same_set = source.selection.place == selection.place or whole.layout == target.layout in ("JAFFE", "CK+", "KDEF")
-    relatives = find_relatives(whole, source.selection.group_by, map_on_cores)
-    rows = np.flatnonzero(~relatives.related_to(footprint, options.same_people or is_same_set))
-    if len(set(whole.labels[rows].tolist())) < 2:
+    is_same_set = source.selection.place == selection.place
+    is_same_set |= whole.layout == target.dataset.layout in ("JAFFE", "CK+", "KDEF")
+    relatives = find_relatives(whole, source.selection.group_by, mapper)
+    footprint = target.relatives.footprint(np.arange(len(target.dataset)))
+    apart = np.flatnonzero(~relatives.related_to(footprint, options.same_people or is_same_set))
+    if len(set(whole.labels[apart].tolist())) < 2:
         raise UserError(
-            f"The source {name} has fewer than two classes once the target's images and people are left out."
+            f"{len(whole) - len(apart):,} of the {len(whole):,} images of the source {whole.name} show the target's "
+            "photos or people. They are left out, as they would flatter the test, and fewer than two classes remain."
         )
-    drawn = draw(rows, whole.labels[rows], source.limit, seed_for(options.seed, "source limit"))
-    dataset = whole.take(drawn)
-    split = source_split(dataset, relatives.groups(options.split_by)[drawn], options.seed)
-    return Source(
-        Material(dataset, np.arange(len(dataset))), split, len(whole) - len(rows), whole.take(rows).fingerprint
-    )
-
-
-def _declares(dataset: Dataset, role: str) -> bool:
-    return any(record.split == role for record in dataset.records)
-
-
-def _facts(dataset: Dataset) -> dict[str, Any]:
-    return {
-        "name": dataset.name,
-        "layout": dataset.layout,
-        "images": len(dataset),
-        "classes": dataset.class_counts(),
-        "subjects": len(dataset.subjects()),
-        "unreadable": dataset.unreadable,
-    }
+    rows = draw(apart, whole.labels[apart], source.limit, seed_for(options.seed, "source limit"))
+    train, held = source_split(whole.take(rows), relatives.groups(options.split_by)[rows], options.seed)
+    return Source(Subset(whole, relatives, rows), (rows[train], rows[held]), len(whole) - len(apart))

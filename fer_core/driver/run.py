@@ -4,107 +4,120 @@ import contextlib
 import importlib.metadata
 import os
 import platform
-import shlex
-import signal
-import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fer_core.cluster.runtime import ray_session
 from fer_core.console import say
 from fer_core.driver import messages
-from fer_core.driver.options import Options, Sweep
+from fer_core.driver.header import folder_of, header_of
+from fer_core.driver.options import Options
 from fer_core.driver.plan import Plan, make_plan
+from fer_core.driver.precompute import possible_recipes
+from fer_core.driver.sweep import Sweep
 from fer_core.errors import UserError
-from fer_core.files import write_json
-from fer_core.models.weights import read_weights
-from fer_core.search.ledger import Ledger
+from fer_core.faces.prepare import map_on_cores
+from fer_core.files import write_csv, write_json
+from fer_core.records.events import Final, Started, Stopped, Work
+from fer_core.records.ledger import Ledger
+from fer_core.records.logits import IMAGES
+from fer_core.runtime.session import ray_session
 from fer_core.search.study import Search
-from fer_core.store.base import Arrays
-from fer_core.store.disk import DiskCache
-from fer_core.store.keys import code_version, digest
-from fer_core.tracking.handle import mirroring
+from fer_core.store.keys import digest
+from fer_core.store.source import package_files, version_of
+from fer_core.store.user_code import version_of_object
+from fer_core.tracking.process import mirroring
 
 if TYPE_CHECKING:
     from fer_core.driver.prepare import Prepared
 
 LIBRARIES = (
-    "fer-sweep",
-    "torch",
-    "torchvision",
-    "timm",
-    "facenet-pytorch",
-    "ray",
-    "optuna",
-    "mlflow",
-    "numpy",
-    "pillow",
+    *("fer-sweep", "torch", "torchvision", "timm", "transformers", "facenet-pytorch"),
+    *("ray", "optuna", "mlflow", "numpy", "pillow", "opencv-python-headless"),
 )
 OUTPUTS = ("summary.json", "predictions.csv", "model/model.json", "model/weights.safetensors")
 
 
-def run_sweep(sweep: Sweep, options: Options) -> None:
-    """Start the sweep, or resume or extend the one in its folder."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `ray job stop` is treated as Ctrl-C is
-    plan = make_plan(sweep, options)
-    messages.announce(plan)
-    if options.dry_run:
-        messages.dry_run(plan)
-        return
-    weights = _load_weights(plan)
-    with Ledger.writing(plan.folder, plan.header) as ledger, mirroring(plan.folder) as mirror:
-        searches = [
-            Search(ledger, outer, name, space, plan.budgets[name], options.search, options.prune)
-            for outer in range(len(plan.splits))
-            for name, space in plan.searches.items()
-        ]
-        has_trials = any(search.has_budget() or search.unfinished() for search in searches)
-        if has_trials or (options.final and not _has_results(plan, ledger)):
-            if os.environ.get("MLFLOW_TRACKING_URI"):
-                mirror.require_connection()
-            _work(plan, ledger, searches, weights)
-        else:
-            _require_winners(ledger)
-            say("This sweep has already finished. A larger --trials extends it.")
-        if ledger.status != "finished" or not (plan.folder / "report.html").exists():
-            from fer_core.report.page import write_report
-
-            write_report(ledger)
-            ledger.append("stop", status="finished")
-        messages.leaderboard(ledger)
-        fault = mirror.finish()
-        messages.next_steps(ledger, mirror.page, fault)
-
-
-def _work(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[str, Arrays]) -> None:
-    options = plan.options
-    search = {"budgets": plan.budgets, "search": options.search, "prune": options.prune}
-    ledger.append("run", command=shlex.join(sys.argv), versions=_versions(), **search)
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(ray_session(options.address, options.cpus))
-            prepared = _search(plan, ledger, searches, weights)
-            if options.final:
-                _test(plan, ledger, prepared)
-        except BaseException as error:
-            # Said before Ray shuts down, since `ray job stop` allows only three seconds.
-            say(f"\nStopped. Every finished fold is saved in {plan.folder}.\nRun the same command again to resume.")
-            with contextlib.suppress(OSError):
-                ledger.append("stop", status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
-            raise
+def run_sweep(sweep: Sweep, options: Options, command: str = "") -> Path | None:
+    """Start the sweep, or resume or extend the one in its folder. Returns the folder, unless this is a dry run."""
+    with contextlib.ExitStack() as ray:
+        start_ray = cache(lambda: ray.enter_context(ray_session(options.address, options.cpus)))
+        plan = make_plan(sweep, options, map_on_cores if options.dry_run else partial(_map, start_ray, options))
+        header = header_of(plan)
+        folder = folder_of(header, options.out)
+        messages.announce(plan, header, folder)
+        if options.dry_run:
+            messages.dry_run(plan, header, folder)
+            return None
+        with Ledger.writing(folder, header) as ledger, mirroring(folder) as mirror:
+            searches = [
+                Search(ledger, outer, search, options.search, options.prune)
+                for outer in range(len(plan.splits))
+                for search in plan.searches
+            ]
+            has_trials = any(search.has_budget() or search.unfinished() for search in searches)
+            if has_trials or (options.final and not _has_results(plan, ledger)):
+                if os.environ.get("MLFLOW_TRACKING_URI"):
+                    mirror.require_connection()
+                _work(plan, ledger, searches, start_ray, command)
+            else:
+                _require_winners(ledger)
+                say("This sweep has already finished. A larger --trials extends it.")
+            ray.close()
+            _report(ledger)
+            fault = mirror.finish()
+            messages.next_steps(ledger, mirror.page, fault)
+    return folder
 
 
-def _search(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[str, Arrays]) -> "Prepared":
+def _map(
+    start_ray: Callable[[], None], options: Options, function: Callable[..., Any], work: Iterable[tuple[Any, ...]]
+) -> Iterator[tuple[int, Any]]:
+    """A `Mapper` on the cluster's CPUs, which starts Ray when it is first needed."""
+    start_ray()
+    from fer_core.runtime.resources import choose_request
+    from fer_core.runtime.workers import ClusterMap
+
+    return ClusterMap(choose_request(1, 0, 0, options.wait_for_nodes))(function, work)
+
+
+def _work(plan: Plan, ledger: Ledger, searches: list[Search], start_ray: Callable[[], None], command: str) -> None:
+    options, versions = plan.options, _versions()
+    messages.upgrades(ledger, versions)
+    budgets = {search.name: search.budget for search in plan.searches}
+    command = command or f"run_sweep({plan.sweep.name!r}, {options.keywords()})"
+    ledger.append(
+        Started(command=command, versions=versions, budgets=budgets, search=options.search, prune=options.prune)
+    )
+    try:
+        dataset = plan.target.dataset
+        images = [(dataset.ids[row], dataset.records[row].path) for row in plan.target.rows.tolist()]
+        write_csv(ledger.folder / IMAGES, [("id", "path"), *images])
+        start_ray()
+        prepared = _search(plan, ledger, searches)
+        if options.final:
+            _test(plan, ledger, prepared)
+    except BaseException as error:
+        # Said before Ray shuts down, since `ray job stop` allows only three seconds.
+        say(f"\nStopped. Every finished fold is saved in {ledger.folder}.\nRun the same command again to resume.")
+        with contextlib.suppress(OSError):
+            ledger.append(Stopped(status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed"))
+        raise
+
+
+def _search(plan: Plan, ledger: Ledger, searches: list[Search]) -> "Prepared":
     from fer_core.driver.prepare import prepare
+    from fer_core.runtime.tuner import FoldRunner, run_trials
     from fer_core.search.dispatch import Dispatcher
-    from fer_core.search.tuner import FoldRunner, run_trials
 
     chosen = None if plan.options.precision == "auto" else plan.options.precision
-    prepared = prepare(plan, weights, ledger.work[0]["precision"] if ledger.work else chosen)
+    recipes = possible_recipes(plan, (trial.recipe for trial in ledger.trials.values()))
+    prepared = prepare(plan, recipes, ledger.work[0].precision if ledger.work else chosen)
     _record_work(ledger, prepared)
     messages.hardware(prepared.context.request, prepared.device, prepared.context.job.precision)
-    request = run_trials(Dispatcher(searches), FoldRunner(prepared.context, plan.folds))
+    request = run_trials(Dispatcher(searches, plan.metric), FoldRunner(prepared.context, plan.folds))
     _record_work(ledger, prepared)
     _require_winners(ledger)
     return replace(prepared, context=replace(prepared.context, request=request))
@@ -112,49 +125,52 @@ def _search(plan: Plan, ledger: Ledger, searches: list[Search], weights: dict[st
 
 def _test(plan: Plan, ledger: Ledger, prepared: "Prepared") -> None:
     from fer_core.driver.final import final_stage
-    from fer_core.driver.results import Results
+    from fer_core.driver.summarise import Scorer
 
-    results = Results(plan, ledger, final_stage(plan, ledger, prepared))
+    scorer = Scorer(plan, ledger, final_stage(plan, ledger, prepared.context))
     _record_work(ledger, prepared)
-    summary = results.summary(prepared.no_face)
-    results.write_predictions()
-    write_json(plan.folder / "summary.json", summary)
-    ledger.append("final", settings=_final_settings(plan), summary=summary)
+    summary = scorer.summary()
+    write_csv(ledger.folder / "predictions.csv", scorer.prediction_rows())
+    write_json(ledger.folder / "summary.json", summary.plain())
+    ledger.append(Final(settings=final_settings(plan), summary=summary))
+
+
+def _report(ledger: Ledger) -> None:
+    if ledger.status != "finished" or not (ledger.folder / "report.html").exists():
+        from fer_core.report.page import write_report
+
+        write_report(ledger)
+        ledger.append(Stopped(status="finished"))
+    messages.leaderboard(ledger)
 
 
 def _require_winners(ledger: Ledger) -> None:
-    for outer in range(len(ledger.header["splits"])):
+    for outer in range(len(ledger.header.splits)):
         if not ledger.ranked(outer):
             cause = next(trial.cause for trial in ledger.trials.values() if trial.outer == outer and trial.cause)
             raise UserError(f"No trial finished, so there is no winner. The first failure was: {cause}")
 
 
-def _load_weights(plan: Plan) -> dict[str, Arrays]:
-    """Each backbone's weights by key. A file that doesn't fit is refused here, before the sweep has a folder."""
-    cache, job = DiskCache(limit=None if plan.options.cache else 0), plan.job("fp32")
-    return {
-        key: cache.once(key, partial(read_weights, job.backbones[name], plan.weights[name][0]))
-        for name, key in job.weights.items()
-    }
-
-
 def _record_work(ledger: Ledger, prepared: "Prepared") -> None:
     context = prepared.context
-    ledger.append("work", precision=context.job.precision, device=prepared.device, steps=context.store.take_counters())
+    ledger.append(Work(precision=context.job.precision, device=prepared.device, steps=context.store.take_counters()))
 
 
 def _has_results(plan: Plan, ledger: Ledger) -> bool:
-    is_current = ledger.final is not None and ledger.final["settings"] == _final_settings(plan)
-    return is_current and all((plan.folder / name).exists() for name in OUTPUTS)
+    is_current = ledger.final is not None and ledger.final.settings == final_settings(plan)
+    return is_current and all((ledger.folder / name).exists() for name in OUTPUTS)
 
 
-def _final_settings(plan: Plan) -> dict[str, Any]:
+def final_settings(plan: Plan) -> dict[str, Any]:
     """What the final stage's outputs depend on, beyond the sweep's identity and its trials."""
     settings = {name: getattr(plan.options, name) for name in ("compare", "robustness", "robustness_limit")}
+    metrics = {name: version_of_object(function).code for name, function in plan.sweep.metrics.items()}
+    settings["code"] = digest(version_of("evaluation/classifier.py:Classifier").code, metrics)
     return settings | {"rows": digest([(record.path, record.columns) for record in plan.target.dataset.records])}
 
 
 def _versions() -> dict[str, str]:
     found = {name: next(iter(importlib.metadata.distributions(name=name)), None) for name in LIBRARIES}
     libraries = {name: distribution.version for name, distribution in found.items() if distribution}
-    return {"code": code_version("**/*.py"), "python": platform.python_version(), **libraries}
+    code = digest([content.decode() for content in package_files().values()])
+    return {"code": code, "python": platform.python_version(), **libraries}

@@ -19,10 +19,10 @@ FILES_PER_CALL = 24
 
 
 def predict_files(
-    model: Path, files: Sequence[Path], copies: Path | None, cropped: bool | None
+    model: Path, files: Sequence[Path], copies: Path | None, cropped: bool | None, trust_code: bool
 ) -> Iterator[tuple[Path, list[Prediction] | str]]:
     """Each file's faces, or why it can't be read, in order. Annotated copies keep the files' folder structure."""
-    read_model(model)  # refuses a bad model before any output
+    read_model(model, trust_code)  # refuses a bad or untrusted model before any output
     targets: list[Path | None] = [None] * len(files)
     if copies:
         root = os.path.commonpath([file.absolute().parent for file in files])
@@ -66,4 +66,4 @@ def _annotated(image: np.ndarray, faces: Sequence[Prediction]) -> Image.Image:
 
 @cache
 def _predictor(model: Path) -> Predictor:
-    return Predictor(model)
+    return Predictor(model, trust_code=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
+from fer_core.backbones.backbone import stored_side
+from fer_core.backbones.network import Normalise, as_tensors, run_frozen
 from fer_core.data.images import Photo, decode
-from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.evaluation.model_files import ModelSpec
 from fer_core.faces.corruptions import Corruption, corrupted
 from fer_core.faces.crop import Face, crop_face, resize_crop
-from fer_core.models.architectures import build_blocks
-from fer_core.models.catalog import stored_side
-from fer_core.models.network import Normalise, as_tensors, run_frozen
 from fer_core.store.base import Arrays
+from fer_core.training.activations import ready_blocks
 from fer_core.training.head import Head
 
 BATCH = 64
@@ -23,13 +23,11 @@ class Classifier:
 
     def __init__(self, spec: ModelSpec, weights: Arrays, device: torch.device | str = "cpu") -> None:
         self.spec, self._device = spec, device
-        state = as_tensors({name: value for name, value in weights.items() if not name.startswith(DETECTOR)})
-        head_state = {name: state.pop(f"head.{name}") for name in ("weight", "bias")}
+        head_state = as_tensors({name: weights[f"head.{name}"] for name in ("weight", "bias")})
         head = Head(head_state["weight"], len(spec.classes), spec.pooling)
         head.load_state_dict(head_state)
-        self._network = build_blocks(spec.backbone, state)
-        self._network.add_module("head", head)
-        self._network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = ready_blocks(spec.backbone, spec.block_weights(weights), device)
+        self._network.add_module("head", head.to(device))
         self._normalise = Normalise(spec.backbone).to(device)
 
     def probabilities(self, crops: Iterable[np.ndarray]) -> np.ndarray:

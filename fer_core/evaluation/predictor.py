@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fer_core.backbones.network import as_tensors
 from fer_core.data.images import Photo, decode
 from fer_core.data.record import Box
 from fer_core.data.scan import read_file
@@ -13,7 +14,6 @@ from fer_core.evaluation.classifier import Classifier
 from fer_core.evaluation.model_files import DETECTOR, read_model
 from fer_core.faces.crop import Face, crop_face, is_face_crop
 from fer_core.faces.detector import Detector
-from fer_core.models.network import as_tensors
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Prediction:
 
 
 class Predictor:
-    def __init__(self, folder: Path) -> None:
-        self.spec, weights = read_model(folder)
+    def __init__(self, folder: Path, trust_code: bool = False) -> None:
+        self.spec, weights = read_model(folder, trust_code)
         self.classifier = Classifier(self.spec, weights)
         detector = {name.removeprefix(DETECTOR): value for name, value in weights.items() if name.startswith(DETECTOR)}
         self._detector = Detector(as_tensors(detector))

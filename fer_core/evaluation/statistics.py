@@ -1,18 +1,21 @@
 """Scores and 95% intervals. Images of one subject aren't independent, so whole groups are resampled."""
 
+import contextlib
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-RESAMPLES = 2000
+from fer_core.errors import UserError
+from fer_core.records.summary import Calibration, ClassScore, ConfidenceBin, Interval
+
+RESAMPLES, METRIC_RESAMPLES = 2000, 400
 CALIBRATION_BINS = 10
 MAX_NUMBERS, MAX_SLICES = 10, 30
 _Z = float(ndtri(0.975))
-Interval = tuple[float, float]
 
 
 def accuracy_interval(correct: np.ndarray, groups: np.ndarray) -> Interval:
@@ -42,6 +45,23 @@ def paired_interval(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -
     return max(-1.0, float(differences.mean()) - half), min(1.0, float(differences.mean()) + half)
 
 
+def resampled_interval(score: Callable[[np.ndarray], float], groups: np.ndarray, least: float, most: float) -> Interval:
+    """For any `score` of a list of rows, such as a metric or the difference between two models' metrics."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    count, rows, random = int(numbers.max()) + 1, np.arange(len(groups)), np.random.default_rng(0)
+    centre = score(rows)
+    if count < 2:
+        return (least, most) if math.isfinite(most - least) else (centre, centre)
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(METRIC_RESAMPLES))
+    scores = []
+    for drawn in draws:
+        with contextlib.suppress(ValueError, UserError):  # as when a draw lacks a class that the metric needs
+            scores.append(score(np.repeat(rows, drawn[numbers])))
+    variance = float(np.var(scores or [centre])) * count / (count - 1) + 1 / (count + 2) ** 2  # as if one more differed
+    half = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance)
+    return max(least, centre - half), min(most, centre + half)
+
+
 def accuracy_over_seeds(correct: np.ndarray, groups: np.ndarray, seeds: np.ndarray) -> tuple[float, Interval]:
     """The seeds' mean accuracy, and Wilson's interval at the number of independent images that they are worth."""
     group_count = len(np.unique(groups))
@@ -63,46 +83,46 @@ def lead_over_seeds(
     return lead, (max(-1.0, lead - half), min(1.0, lead + half))
 
 
-def class_scores(labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
+class ClassScores(NamedTuple):
+    balanced_accuracy: float
+    majority_class_accuracy: float
+    confusion: list[list[int]]
+    per_class: dict[str, ClassScore]
+
+
+def class_scores(labels: np.ndarray, predictions: np.ndarray) -> ClassScores:
     classes, numbers = np.unique(np.concatenate([labels, predictions]), return_inverse=True)
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, (numbers[: len(labels)], numbers[len(labels) :]), 1)
     right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    return {
-        "balanced_accuracy": float((right[actual > 0] / actual[actual > 0]).mean()),
-        "majority_class_accuracy": float(actual.max() / len(labels)),
-        "confusion": confusion.tolist(),
-        "per_class": {
-            str(name): {
-                "images": int(actual[number]),
-                "recall": float(right[number] / actual[number]) if actual[number] else None,
-                "precision": float(right[number] / predicted[number]) if predicted[number] else None,
-                "f1": float(2 * right[number] / (actual[number] + predicted[number])),
-            }
-            for number, name in enumerate(classes)
-        },
+    per_class = {
+        str(name): ClassScore(
+            images=int(actual[number]),
+            recall=float(right[number] / actual[number]) if actual[number] else None,
+            precision=float(right[number] / predicted[number]) if predicted[number] else None,
+            f1=float(2 * right[number] / (actual[number] + predicted[number])),
+        )
+        for number, name in enumerate(classes)
     }
+    balanced = float((right[actual > 0] / actual[actual > 0]).mean())
+    return ClassScores(balanced, float(actual.max() / len(labels)), confusion.tolist(), per_class)
 
 
-def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+def calibration(confidence: np.ndarray, correct: np.ndarray) -> Calibration:
     """Accuracy against confidence in equal-width bins, and the expected calibration error."""
     numbers = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    members = [numbers == number for number in np.unique(numbers)]
     bins = [
-        {
-            "images": int(rows.sum()),
-            "confidence": float(confidence[rows].mean()),
-            "accuracy": float(correct[rows].mean()),
-        }
-        for rows in members
+        ConfidenceBin(
+            images=int(rows.sum()), confidence=float(confidence[rows].mean()), accuracy=float(correct[rows].mean())
+        )
+        for rows in (numbers == number for number in np.unique(numbers))
     ]
-    error = sum(row["images"] * abs(row["confidence"] - row["accuracy"]) for row in bins) / len(correct)
-    return {"error": error, "bins": bins}
+    return Calibration(error=sum(b.images * abs(b.confidence - b.accuracy) for b in bins) / len(correct), bins=bins)
 
 
 def slices_of(cells: Sequence[str]) -> dict[str, np.ndarray]:
     """The rows for each value of a column. Measurements are cut into quarters, and identifiers give no slices."""
-    values, distinct = np.array(cells, str), sorted(set(cells) - {""})
+    values, distinct = np.array(cells, object), sorted(set(cells) - {""})
     blank = {"(blank)": values == ""} if "" in cells else {}
     if len(distinct) > MAX_NUMBERS and all(re.fullmatch(r"-?\d+(\.\d+)?", value) for value in distinct):
         numbers = np.array([float(cell or "nan") for cell in cells])

@@ -3,17 +3,18 @@
 import io
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
+from fer_core.evaluation.metrics import METRICS, title_of
 from fer_core.faces.corruptions import HARD_SET, PAPER_GRID, UNITS
+from fer_core.records.ledger import Ledger
+from fer_core.records.summary import Calibration, Robustness
 from fer_core.report.wording import stages
-from fer_core.search.ledger import Ledger
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#d55e00", "#8a929c"
 COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")  # distinct to colour-blind readers
@@ -38,18 +39,18 @@ STYLE = {
 
 def draw_figures(ledger: Ledger) -> dict[str, bytes]:
     plots: dict[str, Callable[[Axes], None]] = {}
-    if any(ledger.ranked(outer) for outer in range(len(ledger.header["splits"]))):
+    if any(ledger.ranked(outer) for outer in range(len(ledger.header.splits))):
         plots |= {"progress": lambda axes: _progress(axes, ledger), "learning": lambda axes: _learning(axes, ledger)}
     if importance := _importance(ledger):
         plots["importance"] = lambda axes: _bars(axes, importance)
     if ledger.final:
-        summary = ledger.final["summary"]
-        plots["calibration"] = lambda axes: _calibration(axes, summary["calibration"])
-        if robustness := summary["robustness"]:
+        summary = ledger.final.summary
+        plots["calibration"] = lambda axes: _calibration(axes, summary.calibration)
+        if robustness := summary.robustness:
             plots["paper-grid"] = lambda axes: _paper_grid(axes, robustness)
-        if robustness and robustness["hard_set_mean"] is not None:
-            plots["hard-set"] = lambda axes: _hard_set(axes, robustness, summary["majority_class_accuracy"])
-    return {name: svg_of(plot, ledger.header["synthetic"]) for name, plot in plots.items()}
+        if robustness and robustness.hard_set_mean is not None:
+            plots["hard-set"] = lambda axes: _hard_set(axes, robustness, summary.majority_class_accuracy)
+    return {name: svg_of(plot, ledger.header.synthetic) for name, plot in plots.items()}
 
 
 def svg_of(plot: Callable[[Axes], None], synthetic: bool) -> bytes:
@@ -74,14 +75,17 @@ def _progress(axes: Axes, ledger: Ledger) -> None:
     trials = [trial for trial in ledger.trials.values() if trial.folds]
     for status, style in {"complete": {"color": BLUE}, "pruned": {"color": GREY, "mfc": "none"}}.items():
         if own := [trial for trial in trials if trial.status == status]:
-            axes.plot([t.number for t in own], [t.mean() for t in own], "o", label=status, **style)  # type: ignore[arg-type]
-    for outer in range(len(ledger.header["splits"])):
+            axes.plot([t.number for t in own], [t.score() for t in own], "o", label=status, **style)  # type: ignore[arg-type]
+    for outer in range(len(ledger.header.splits)):
         done = sorted(ledger.ranked(outer), key=lambda trial: trial.number)
-        best = np.maximum.accumulate([trial.mean() for trial in done])
+        best = np.maximum.accumulate([trial.score() for trial in done])
         axes.step(
             [t.number for t in done], best, where="post", color=ORANGE, lw=1.2, label=None if outer else "best so far"
         )
-    accuracy_axis(axes, "Trial", "Validation accuracy")
+    metric = ledger.header.identity.metric
+    accuracy_axis(axes, "Trial", f"Validation {title_of(metric)}")
+    if metric not in METRICS:
+        axes.yaxis.set_major_formatter(ScalarFormatter())
     axes.legend()
 
 
@@ -89,25 +93,26 @@ def _learning(axes: Axes, ledger: Ledger) -> None:
     folds = [fold for trial in ledger.leaders() for fold in trial.folds]
     for number, fold in enumerate(folds):
         for name, label, colour in (("train_loss", "training", GREY), ("val_loss", "validation", BLUE)):
-            curve = fold["curves"][name]
+            curve = fold.curves[name]
             axes.plot(range(1, len(curve) + 1), curve, color=colour, lw=1.2, label=None if number else label)
-        axes.plot(fold["best_epoch"], fold["loss"], "o", color=ORANGE, label=None if number else "best epoch")
-    axes.set(xlabel="Epoch", ylabel="Loss")
+        axes.plot(fold.best, fold.loss, "o", color=ORANGE, label=None if number else "picked")
+    steps = {"descent": "Epoch", "ridge": "Penalty, strongest first"}
+    axes.set(xlabel=" or ".join(sorted({steps[t.recipe.learner] for t in ledger.leaders()})), ylabel="Loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
 
 
 def _importance(ledger: Ledger) -> dict[str, float]:
-    """Each setting's share in a forest that predicts the first fold's accuracy, which pruned trials have too."""
+    """Each setting's share in a forest that predicts the first fold's score, which pruned trials have too."""
     trials = [trial for trial in ledger.trials.values() if trial.folds]
-    names = list(dict.fromkeys("stages" if n in ("schedule", "order") else n for n in ledger.header["searched"]))
+    names = list(dict.fromkeys("stages" if n in ("schedule", "order") else n for n in ledger.header.searched))
     if len(trials) < TRIALS_FOR_IMPORTANCE or len(names) < 2:
         return {}
     from sklearn.ensemble import ExtraTreesRegressor
 
-    scores, outers = np.array([t.mean(folds=1) for t in trials]), np.array([t.outer for t in trials])
+    scores, outers = np.array([t.score(1) for t in trials]), np.array([t.outer for t in trials])
     scores -= np.array([scores[outers == outer].mean() for outer in outers])
-    columns = [[stages(t.recipe) if name == "stages" else getattr(t.recipe, name) for t in trials] for name in names]
+    columns = [[stages(t.recipe) if name == "stages" else t.recipe.values[name] for t in trials] for name in names]
     features = np.stack([np.unique(column, return_inverse=True)[1] for column in columns], 1)
     # Each split is on a setting drawn at random, so settings that changed together share the credit.
     forest = ExtraTreesRegressor(200, max_features=1, min_samples_leaf=2, random_state=0)
@@ -122,9 +127,9 @@ def _bars(axes: Axes, shares: dict[str, float]) -> None:
     axes.grid(axis="y", visible=False)
 
 
-def _calibration(axes: Axes, calibration: dict[str, Any]) -> None:
+def _calibration(axes: Axes, calibration: Calibration) -> None:
     confidence, accuracy, images = (
-        np.array([b[name] for b in calibration["bins"]]) for name in ("confidence", "accuracy", "images")
+        np.array([getattr(b, name) for b in calibration.bins]) for name in ("confidence", "accuracy", "images")
     )
     low = max(0, confidence.min() - 0.1)
     axes.plot([low, 1], [low, 1], "--", color=GREY, lw=1, label="perfectly calibrated")
@@ -136,18 +141,18 @@ def _calibration(axes: Axes, calibration: dict[str, Any]) -> None:
     axes.legend()
 
 
-def _paper_grid(axes: Axes, robustness: dict[str, Any]) -> None:
+def _paper_grid(axes: Axes, robustness: Robustness) -> None:
     for kind, colour in zip(PAPER_GRID, COLOURS, strict=False):
-        curve = robustness["curves"][kind]
+        curve = robustness.curves[kind]
         label = f"{kind} ({UNITS[kind].partition(', ')[2]})"
-        axes.plot([0, *curve["levels"]], [robustness["clean"], *curve["accuracy"]], "o-", color=colour, label=label)
+        axes.plot([0, *curve.levels], [robustness.clean, *curve.accuracy], "o-", color=colour, label=label)
     accuracy_axis(axes, "Sigma", "Test accuracy")
     axes.legend()
 
 
-def _hard_set(axes: Axes, robustness: dict[str, Any], floor: float) -> None:
+def _hard_set(axes: Axes, robustness: Robustness, floor: float) -> None:
     for kind, colour, marker in zip(HARD_SET, COLOURS, "os^vDPX", strict=True):
-        accuracies = [robustness["clean"], *robustness["curves"][kind]["accuracy"]]
+        accuracies = [robustness.clean, *robustness.curves[kind].accuracy]
         axes.plot(accuracies, marker=marker, color=colour, lw=1.2, label=kind)
     axes.axhline(floor, ls="--", color=GREY, lw=1, label="majority class")
     accuracy_axis(axes, "Severity", "Test accuracy")

@@ -10,7 +10,7 @@ from fer_core.errors import UserError
 from fer_core.faces.crop import Framing, crop_face, resize_crop
 from fer_core.faces.prepare import locate_faces, map_on_cores
 from fer_core.files import read_csv
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 
 SHOWN = 16
 
@@ -19,8 +19,8 @@ def worst_mistakes(ledger: Ledger) -> list[tuple[bytes, str]]:
     """The test faces that the winner got wrong most confidently, as JPEG images with captions."""
     if ledger.final is None:
         raise UserError("--faces shows test images, and this sweep hasn't been tested yet.")
-    data = ledger.header["data"]
-    dataset = load(Selection(Path(data["path"]), cropped=data.get("cropped", False)))
+    data = ledger.header.data
+    dataset = load(Selection(Path(data.path), cropped=data.cropped, columns=data.columns, levels=data.levels))
     numbers = {record.path: number for number, record in enumerate(dataset.records)}
     rows = read_csv(ledger.folder / "predictions.csv")
     wrong = [row for row in rows if row["label"] != row["prediction"] and row["path"] in numbers]

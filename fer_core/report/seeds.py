@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from fer_core.data.dataset import rows_where
+from fer_core.data.labels import fold
 from fer_core.errors import UserError
 from fer_core.evaluation.statistics import accuracy_over_seeds, lead_over_seeds
 from fer_core.files import read_csv
-from fer_core.report.tables import Table
+from fer_core.records.header import differences
+from fer_core.records.ledger import Ledger
+from fer_core.records.summary import Lead
+from fer_core.report.table import Table
 from fer_core.report.wording import points, role_name, span
-from fer_core.search.ledger import Ledger, differences
 
 
 class Repeats:
@@ -22,9 +25,9 @@ class Repeats:
     def __init__(self, folders: Sequence[Path], where: Sequence[str] = ()) -> None:
         ledgers = sorted(map(Ledger, folders), key=_seed)
         _require_repeats(ledgers)
-        self.header, self.summaries = ledgers[0].header, [ledger.finals[-1]["summary"] for ledger in ledgers]
+        self.header, self.summaries = ledgers[0].header, [ledger.finals[-1].summary for ledger in ledgers]
         self.seeds = [_seed(ledger) for ledger in ledgers]
-        self.roles = ["winner", *(r for r in self.summaries[0]["baselines"] if self._all_tested(r))]
+        self.roles = ["winner", *(r for r in self.summaries[0].baselines if self._all_tested(r))]
         tested = [_test_rows(ledger, where) for ledger in ledgers]
         rows = [row for own in tested for row in own]
         self.row_seeds = np.repeat(self.seeds, list(map(len, tested)))
@@ -39,12 +42,12 @@ class Repeats:
         mean, interval = accuracy_over_seeds(self.correct[role], self.groups, self.row_seeds)
         return mean, list(interval)
 
-    def lead(self, role: str, rival: str) -> dict[str, Any]:
+    def lead(self, role: str, rival: str) -> Lead:
         difference, interval = lead_over_seeds(self.correct[role], self.correct[rival], self.groups, self.row_seeds)
-        return {"difference": difference, "interval": interval}
+        return Lead(difference=difference, interval=interval)
 
     def table(self) -> Table:
-        names = {role: role_name(role, self.header, self.summaries[0]["compare"]) for role in self.roles}
+        names = {role: role_name(role, self.header, self.summaries[0].compare) for role in self.roles}
         rivals = [role for role in ("direct", "msptl") if role in names] or self.roles[1:2]
         rows = []
         for role, name in names.items():
@@ -52,16 +55,19 @@ class Repeats:
             leads = ["" if rival == role else points(self.lead(role, rival)) for rival in rivals]
             rows.append([name, *(f"{score:.1%}" for score in (*self.by_seed(role), mean)), span(interval), *leads])
         header = ["Model", *(f"Seed {seed}" for seed in self.seeds), "Mean", "95% interval"]
-        note = "The data is synthetic. " * self.header["synthetic"] + "Leads are in points. " * bool(rivals)
-        note += "Intervals cover the luck of the test images, of training and of tuning."
+        note = "Intervals cover the luck of the test images, of training and of tuning."
+        if rivals:
+            note = f"Leads are in points. {note}"
+        if self.header.synthetic:
+            note = f"The data is synthetic. {note}"
         return Table("Test accuracy over seeds", [*header, *(f"Lead over {names[r]}" for r in rivals)], rows, note)
 
     def _all_tested(self, role: str) -> bool:
-        return all(role in summary["baselines"] for summary in self.summaries)
+        return all(role in summary.baselines for summary in self.summaries)
 
 
 def _seed(ledger: Ledger) -> int:
-    return ledger.header["identity"]["protocol"]["seed"]
+    return ledger.header.identity.protocol.seed
 
 
 def _require_repeats(ledgers: Sequence[Ledger]) -> None:
@@ -81,23 +87,28 @@ def _require_repeats(ledgers: Sequence[Ledger]) -> None:
 def _apart_from_seed(ledger: Ledger) -> dict[str, Any]:
     """The seed picks the splits, and the images of a source that has a limit."""
     header, final = ledger.header, ledger.finals[-1]
-    identity = {name: value for name, value in header["identity"].items() if name not in ("splits", "sources")}
+    identity = {name: value for name, value in header.identity.plain().items() if name not in ("splits", "sources")}
     return identity | {
         "protocol": identity["protocol"] | {"seed": None},
-        "sources": [(name, facts["images"], facts.get("drawn_from")) for name, facts in header["sources"].items()],
-        "trials": final["summary"]["trials_finished"],
-        "search": ledger.runs[-1]["search"],
-        "prune": ledger.runs[-1].get("prune"),
-        "compare": final["summary"]["compare"],
+        "sources": [(name, facts.images, facts.drawn_from) for name, facts in header.sources.items()],
+        "trials": final.summary.trials_finished,
+        "search": ledger.runs[-1].search,
+        "prune": ledger.runs[-1].prune,
+        "compare": final.summary.compare,
     }
 
 
 def _test_rows(ledger: Ledger, where: Sequence[str]) -> list[dict[str, str]]:
     rows = read_csv(ledger.folder / "predictions.csv")
-    summary = ledger.finals[-1]["summary"]
-    needed = {"label", "prediction", "group", *(f"prediction_{role}" for role in summary["baselines"])}
-    if len(rows) != summary["test_images"] or not needed <= set(rows[0]):
+    summary = ledger.finals[-1].summary
+    needed = {"label", "prediction", "group", *(f"prediction_{role}" for role in summary.baselines)}
+    names = summary.columns or {}  # a condition means the data's own column, where we have one of the same name
+    if len(rows) != summary.test_images or not needed | set(names.values()) <= set(rows[0]):
         raise UserError(f"predictions.csv in {ledger.folder} was edited. Delete it and run the sweep again.")
     for condition in where:
-        rows = [rows[number] for number in rows_where(rows, condition, ledger.folder.name)]
+        cells = [row | {own: row[name] for own, name in names.items()} for row in rows]
+        column = fold(condition.partition("=")[0])
+        if summary.columns is None and column in summary.slices and column in list(rows[0])[:7]:
+            raise UserError(f"{ledger.folder} has an earlier format, which didn't keep the data's own {column} column.")
+        rows = [rows[number] for number in rows_where(cells, condition, ledger.folder.name)]
     return rows

@@ -1,17 +1,18 @@
 """The sentences and names that the terminal, the report, MLflow and the model card share."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from fer_core.console import counted
-from fer_core.search.ledger import Ledger, Trial
-from fer_core.search.space import SOURCE_SETTINGS, settings_text
-from fer_core.training.recipe import Recipe
+from fer_core.evaluation.metrics import METRICS, score_text, title_of
+from fer_core.records.header import Header
+from fer_core.records.ledger import Ledger, Trial
+from fer_core.records.summary import Lead, Summary
+from fer_core.search.budget import ORDER
+from fer_core.settings.recipe import Recipe, Stages
+from fer_core.settings.spelling import settings_text
 
 SCHEDULES = {"direct": "direct", "tl": "TL", "ptl": "PTL", "msptl": "MSPTL"}
-ORDER = "order:"  # starts the role of a stage order that is tested as a baseline
-Header = Mapping[str, Any]
 
 
 def stages(recipe: Recipe) -> str:
@@ -20,11 +21,11 @@ def stages(recipe: Recipe) -> str:
 
 def configuration(recipe: Recipe, header: Header) -> str:
     """The settings in which this sweep's trials differ."""
-    searched = header["searched"]
-    idle = ("schedule", "order", *(SOURCE_SETTINGS if recipe.schedule in ("direct", "tl") else ()))
-    rest = settings_text({name: getattr(recipe, name) for name in searched if name not in idle})
-    staged = stages(recipe) if {"schedule", "order"} & set(searched) else ""
-    return ", ".join(filter(None, [staged, rest])) or header["recipe_title"]
+    hidden = ("schedule", "order") if recipe.schedule in ("ptl", "msptl") else vars(Stages())
+    values = recipe.of_learner()
+    rest = settings_text({name: values[name] for name in header.searched if name in values and name not in hidden})
+    staged = stages(recipe) if {"schedule", "order"} & set(header.searched) else ""
+    return ", ".join(filter(None, [staged, rest])) or header.recipe_title
 
 
 def role_name(role: str, header: Header, compare: str) -> str:
@@ -33,91 +34,110 @@ def role_name(role: str, header: Header, compare: str) -> str:
         return f"{SCHEDULES[role]}, {'tuned' if compare == 'tuned' else 'untuned'}"
     if role.startswith(ORDER):
         return role.removeprefix(ORDER).replace(">", " > ")
-    return header["recipe_title"] if role == "recipe" else "the winner"
+    return header.recipe_title if role == "recipe" else "the winner"
 
 
 def trial_name(trial: Trial, header: Header) -> str:
-    split = f"split {trial.outer + 1} " * (len(header["splits"]) > 1)
+    split = f"split {trial.outer + 1} " if len(header.splits) > 1 else ""
     return f"{split}{SCHEDULES[trial.search] + ' ' if trial.search in SCHEDULES else ''}trial {trial.number}"
 
 
 def split_rule(header: Header) -> str:
-    protocol, splits = header["identity"]["protocol"], header["splits"]
-    how = "as the data declares" if header["data"]["declares_test"] else "held out"
-    test = f"{splits[0]['test']:,} test images, {how}"
+    folds, splits = header.identity.protocol.folds, header.splits
+    test = f"{splits[0].test:,} test images, {'as the data declares' if header.data.declares_test else 'held out'}"
     if len(splits) > 1:
-        test = f"{len(splits)} outer folds over {sum(split['test'] for split in splits):,} images"
-    inner = f"{protocol['folds']}-fold validation" if protocol["folds"] > 1 else "one validation split"
-    return f"{test}; {inner} on {splits[0]['pool']:,} others. {grouping(header)}"
+        test = f"{len(splits)} outer folds over {sum(split.test for split in splits):,} images"
+    inner = f"{folds}-fold validation" if folds > 1 else "one validation split"
+    return f"{test}; {inner} on {splits[0].pool:,} others. {grouping(header)}"
 
 
 def grouping(header: Header) -> str:
-    rule = header["identity"]["protocol"]["split_by"]
+    rule, data = header.identity.protocol.split_by, header.data
     if rule != "subject":
         return f"Split by {rule}, so one person can be on both sides, which flatters the scores."
-    if header["data"]["subjects"]:
+    if data.subjects:
         return "Each subject stays on one side."
-    return "Subjects aren't known; copies of a photo stay on one side."
+    if data.groups is None:
+        return "Subjects aren't known; copies of a photo stay on one side."
+    return f"The data names no subjects. Its images form {counted(data.groups, 'group')}, and each stays on one side."
 
 
 def source_label(name: str, header: Header) -> str:
     """A source's name, set apart from the target's when one set is both."""
-    return name + " as a source" * (name == header["data"]["name"])
+    return f"{name} as a source" if name == header.data.name else name
 
 
 def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-def span(interval: list[float]) -> str:
-    return f"{interval[0]:.1%} to {interval[1]:.1%}"
+def span(interval: Sequence[float], metric: str = "accuracy") -> str:
+    return f"{score_text(interval[0], metric)} to {score_text(interval[1], metric)}"
 
 
-def points(lead: Mapping[str, Any]) -> str:
-    low, high = (100 * end for end in lead["interval"])
-    return f"{100 * lead['difference']:+z.1f} ({low:+z.1f} to {high:+z.1f})"
+def points(lead: Lead, metric: str = "accuracy") -> str:
+    """In percentage points, or for a sweep file's own metric, on its own scale."""
+    texts = [f"{100 * x:+z.1f}" if metric in METRICS else f"{x:+z.3g}" for x in (lead.difference, *lead.interval)]
+    return "{} ({} to {})".format(*texts)
 
 
-def verdict(lead: Mapping[str, Any]) -> str:
-    low, high = lead["interval"]
-    return "same model" if lead["same_model"] else "better" if low > 0 else "worse" if high < 0 else "within noise"
+def verdict(lead: Lead) -> str:
+    low, high = lead.interval
+    return "same model" if lead.same_model else "better" if low > 0 else "worse" if high < 0 else "within noise"
 
 
 def answer(ledger: Ledger) -> list[str]:
-    """The sweep's result in a sentence or two."""
-    header = ledger.header
-    data = f"{'the synthetic set ' * header['synthetic']}{header['data']['name']}"
+    """The sweep's result in a few sentences, with whatever a reader must know beside the score."""
+    header, metric = ledger.header, ledger.header.identity.metric
+    data = f"the synthetic set {header.data.name}" if header.synthetic else header.data.name
     if ledger.final is None:
         settled = sum(trial.status != "running" for trial in ledger.trials.values())
-        best = max(ledger.leaders(), key=Trial.mean, default=None)
-        lead = (
-            f"The best validation accuracy is {best.mean():.1%}, which flatters it, as it is the best of many."
-            if best
-            else ""
+        sentences = [f"The sweep on {data} has run {counted(settled, 'trial')}, and has no test score yet."]
+        if best := max(ledger.leaders(), key=Trial.score, default=None):
+            score = f"{title_of(metric)} is {score_text(best.score(), metric)}"
+            sentences.append(f"The best validation {score}, which flatters it, as it is the best of many.")
+        return sentences
+    summary = ledger.final.summary
+    score = score_text(summary.score.value, metric)
+    if metric != "accuracy":
+        score += f" in {title_of(metric)}"
+    elif summary.accuracy_std is not None:
+        score += f" ± {100 * summary.accuracy_std:.1f} over {len(header.splits)} outer folds"
+    interval = span(summary.score.interval, metric)
+    first = f"The winner scores {score} on {summary.test_images:,} test images of {data} (95% interval {interval})."
+    return [first, *_cautions(header, summary), *_against_recipe(ledger, summary)]
+
+
+def _cautions(header: Header, summary: Summary) -> Iterator[str]:
+    classes, floor = summary.per_class, summary.majority_class_accuracy
+    commonest = max(classes, key=lambda name: classes[name].images)
+    always = f"always answering {commonest}, the majority class, which is right {floor:.1%} of the time"
+    if len(given := [name for name, own in classes.items() if own.precision is not None]) == 1:
+        yield f"It answers {given[0]} for every image, so it is no better than {always}."
+    elif summary.accuracy <= floor:
+        yield f"Its accuracy, {summary.accuracy:.1%}, is no better than {always}."
+    elif summary.accuracy_interval[0] <= floor:
+        yield f"Its accuracy, {summary.accuracy:.1%}, is within noise of {always}."
+    if untested := [name for name in header.data.classes if name not in classes or not classes[name].images]:
+        named = ", ".join(untested[:10]) + (f" and {len(untested) - 10:,} more" if len(untested) > 10 else "")
+        yield f"There was no test image of {named}, so the score says nothing about {'them' if untested[1:] else 'it'}."
+    if near := summary.near_warning:
+        yield (
+            f"{near:.0%} of the test images have a near neighbour among the training images. "
+            "If those show the same people or scenes, the score is flattered; --group-by can keep them together."
         )
-        return [
-            f"The sweep on {data} has run {counted(settled, 'trial')}, and has no test score yet.",
-            *filter(None, [lead]),
-        ]
-    summary = ledger.final["summary"]
-    spread = (
-        f" ± {100 * summary['accuracy_std']:.1f} over {len(header['splits'])} outer folds"
-        if len(header["splits"]) > 1
-        else ""
-    )
-    sentences = [
-        f"The winner scores {summary['accuracy']:.1%}{spread} on {summary['test_images']:,} test images of {data} "
-        f"(95% interval {span(summary['accuracy_interval'])})."
-    ]
-    if recipe := summary["baselines"].get("recipe"):
-        lead, title = recipe["lead_of"]["winner"], header["recipe_title"]
-        ending = (
-            "which is within noise" if verdict(lead) == "within noise" else f"so on these images it is {verdict(lead)}"
-        )
-        if not lead["same_model"]:
-            sentences.append(f"Against {title}, at {recipe['accuracy']:.1%}, that is {points(lead)} points, {ending}.")
-        elif len(ledger.trials) > len(header["splits"]):
-            sentences.append(f"The search found nothing better than {title}.")
-        else:
-            sentences.append(f"The only configuration tried was {title}.")
-    return sentences
+
+
+def _against_recipe(ledger: Ledger, summary: Summary) -> Iterator[str]:
+    if not (recipe := summary.baselines.get("recipe")):
+        return
+    lead, title, metric = recipe.lead("winner"), ledger.header.recipe_title, summary.metric
+    if not lead.same_model:
+        word = verdict(lead)
+        ending = "which is within noise" if word == "within noise" else f"so on these images it is {word}"
+        difference = points(lead, metric) + (" points" if metric in METRICS else "")
+        yield f"Against {title}, at {score_text(recipe.score, metric)}, that is {difference}, {ending}."
+    elif len(ledger.trials) > len(ledger.header.splits):
+        yield f"The search found nothing better than {title}."
+    else:
+        yield f"The only configuration tried was {title}."

@@ -1,1 +1,1 @@
-"""The search: spaces, the ledger, and trials on Ray Tune."""
+"""The search: its space, which configuration to try next, and when to give up on one. Nothing here touches Ray."""

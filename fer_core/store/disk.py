@@ -60,6 +60,14 @@ class DiskCache:
         path.unlink(missing_ok=True)
         return None
 
+    def peek(self, key: str, name: str) -> np.ndarray:
+        """One array of an entry, unchecked and without reading the others; empty when it is missing or damaged."""
+        try:
+            with safetensors.safe_open(self.folder / key, "numpy") as file:
+                return file.get_tensor(name)
+        except (FileNotFoundError, safetensors.SafetensorError):
+            return np.zeros(0)
+
     def put(self, key: str, arrays: Arrays) -> None:
         size = size_of(arrays)
         if size > self.limit:

@@ -3,13 +3,11 @@
 import dataclasses
 import hashlib
 import json
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-PACKAGE = Path(__file__).resolve().parent.parent
+from fer_core.store.source import version_of
 
 
 def digest(*parts: object) -> str:
@@ -28,17 +26,12 @@ def seed_for(*parts: object) -> int:
     return int(digest(*parts)[:15], 16)
 
 
-@cache
-def code_version(*patterns: str) -> str:
-    """A hash of the source files that match `patterns`, so that an edit outdates the steps that ran the old code."""
-    return digest([path.read_text("utf-8") for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
-
-
-def faces_version() -> str:
-    return code_version("data/images.py", "faces/*.py")
+def code_version(*entries: str) -> str:
+    """A hash of the code and the libraries that `entries` can run. Each is FILE or FILE:NAME, within the package."""
+    return digest(version_of(*entries))
 
 
 def _plain(value: Any) -> object:
     if isinstance(value, np.ndarray):
-        return value.tolist() if value.dtype.kind == "U" else hashlib.sha256(value.tobytes()).hexdigest()
+        return value.tolist() if value.dtype.kind in "UOT" else hashlib.sha256(value.tobytes()).hexdigest()
     return dataclasses.asdict(value)

@@ -5,6 +5,7 @@ deterministic tag and logs points with their own times, so writing anything twic
 """
 
 import contextlib
+import re
 import select
 import sys
 import time
@@ -15,7 +16,8 @@ from typing import TYPE_CHECKING
 import filelock
 
 from fer_core.console import redact
-from fer_core.search.ledger import Ledger, Trial
+from fer_core.records.events import TrialEvent
+from fer_core.records.ledger import Ledger, Trial
 from fer_core.store.keys import digest
 from fer_core.tracking.location import UI_HINT, artifact_root, connect, ui_page
 from fer_core.tracking.registry import register_model
@@ -32,10 +34,10 @@ PATIENCE_SECONDS = 20  # with an outage, once the driver is done
 class Mirror:
     def __init__(self, ledger: Ledger, client: "MlflowClient") -> None:
         self._ledger, self._client = ledger, client
-        self._experiment = self._find_experiment(ledger.header["name"])
+        self._experiment = self._find_experiment(ledger.header.name)
         self._ids: dict[str, str] = {}  # MLflow's id for each of ours
         self._written: dict[str, tuple[str, str]] = {}  # each run's revision and status there
-        token, query = None, f"tags.`fer.sweep` = '{ledger.header['id']}'"
+        token, query = None, f"tags.`fer.sweep` = '{ledger.header.id}'"
         while token != "":
             page = client.search_runs([self._experiment], query, run_view_type=3, page_token=token)  # deleted ones too
             for run in page:
@@ -60,9 +62,9 @@ class Mirror:
 
         client, header = self._client, self._ledger.header
         if run.id not in self._ids:
-            tags = {"fer.sweep": header["id"], "fer.run": run.id, "fer.level": run.level}
+            tags = {"fer.sweep": header.id, "fer.run": run.id, "fer.level": run.level}
             tags |= {"mlflow.parentRunId": self._ids[run.parent]} if run.parent else {}
-            tags |= {"fer.synthetic": "true"} if header["synthetic"] else {}
+            tags |= {"fer.synthetic": "true"} if header.synthetic else {}
             self._ids[run.id] = client.create_run(self._experiment, _ms(run.started), tags, run.name[:250]).info.run_id
         id_ = self._ids[run.id]
         for path in (self._ledger.folder / name for name in run.files):
@@ -71,11 +73,11 @@ class Mirror:
         if run.has_model:
             register_model(client, id_, self._ledger)
         # The revision goes last, so that a run which was written in part is written again.
-        points = [Metric(name, value, _ms(when), step) for name, value, step, when in run.points]
+        points = [Metric(_key(name), value, _ms(when), step) for name, value, step, when in run.points]
         for start in range(500, len(points), 500):
             client.log_batch(id_, points[start : start + 500])
         tags = run.tags | {"mlflow.runName": run.name[:250], "fer.status": run.status, "fer.revision": revision}
-        params = [Param(name, str(value)) for name, value in run.params.items()]
+        params = [Param(_key(name), str(value)) for name, value in run.params.items()]
         client.log_batch(id_, points[:500], params, [RunTag(name, value[:7000]) for name, value in tags.items()])
         if set_status:
             client.set_terminated(id_, STATUSES[run.status], _ms(run.ended) or None)
@@ -108,7 +110,7 @@ def main(folder: Path) -> int:
             everything = mirror is None or deadline is not None or ledger.status != ledger_status
             mirror, ledger_status = mirror or Mirror(ledger, connect()), ledger.status
             health = health or _tell("ok", health)
-            changed = dict.fromkeys(event["trial"] for event in events if "trial" in event)
+            changed = dict.fromkeys(event.trial for event in events if isinstance(event, TrialEvent))
             if everything or events:
                 mirror.copy(
                     [ledger.trials[id_] for id_ in (ledger.trials if everything else changed)], deadline is None
@@ -138,6 +140,11 @@ def _cause(error: Exception) -> str:
     if "error code 401" in text:
         return "the server answers 401. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or a token."
     return "the connection is refused. Is the server up?" if "refused" in text else redact(text)[:400]
+
+
+def _key(name: str) -> str:
+    """MLflow refuses other characters, which the name of a sweep file's own metric or backbone may have."""
+    return re.sub(r"[^\w ./-]", "_", name)
 
 
 def _ms(seconds: float) -> int:

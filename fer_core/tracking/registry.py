@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import json
 import re
 import tempfile
 from pathlib import Path
@@ -9,22 +10,22 @@ from typing import TYPE_CHECKING
 
 from fer_core.errors import UserError
 from fer_core.files import absolute
-from fer_core.store.keys import PACKAGE
+from fer_core.store.source import PACKAGE
 from fer_core.tracking.location import connect
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-    from fer_core.search.ledger import Ledger
+    from fer_core.records.ledger import Ledger
 
 SERVING_PACKAGES = (
     *("mlflow", "torch", "torchvision", "timm", "facenet-pytorch", "opencv-python-headless"),
-    *("pillow", "numpy", "safetensors", "platformdirs"),
+    *("pillow", "numpy", "safetensors", "platformdirs", "cloudpickle"),
 )
 
 
 def model_name(ledger: "Ledger") -> str:
-    return re.sub(r"[^A-Za-z0-9_+-]+", "-", f"{ledger.header['name']}-{ledger.header['data']['name']}")[:200]
+    return re.sub(r"[^A-Za-z0-9_+-]+", "-", f"{ledger.header.name}-{ledger.header.data.name}")[:200]
 
 
 def register_model(client: "MlflowClient", run_id: str, ledger: "Ledger") -> None:
@@ -37,18 +38,20 @@ def register_model(client: "MlflowClient", run_id: str, ledger: "Ledger") -> Non
     name, folder = model_name(ledger), ledger.folder / "model"
     if not (folder / "model.json").exists() or client.search_model_versions(f"run_id = '{run_id}'"):
         return
+    is_hf = json.loads((folder / "model.json").read_bytes())["backbone"]["architecture"] == "hf"
+    packages = [*SERVING_PACKAGES, "transformers"] if is_hf else SERVING_PACKAGES
     outputs = {"image": "long", "face": "long", "prediction": "string", "probability": "double", "error": "string"}
     with tempfile.TemporaryDirectory() as scratch:
         mlflow.pyfunc.save_model(
             Path(scratch) / "model",
-            python_model=str(Path(__file__).with_name("served.py")),
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"model": str(folder)},
             code_paths=[str(PACKAGE)],
             signature=ModelSignature(
                 Schema([ColSpec("binary", "image")]),
                 Schema([ColSpec(kind, column) for column, kind in outputs.items()]),
             ),
-            pip_requirements=[f"{p}=={importlib.metadata.version(p).partition('+')[0]}" for p in SERVING_PACKAGES],
+            pip_requirements=[f"{p}=={importlib.metadata.version(p).partition('+')[0]}" for p in packages],
         )
         client.log_artifact(run_id, str(Path(scratch) / "model"))
     with contextlib.suppress(MlflowException):  # it exists already

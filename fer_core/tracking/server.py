@@ -2,8 +2,8 @@
 
 import sys
 
-from fer_core.cluster.node import require_free
 from fer_core.files import home
+from fer_core.runtime.node import require_free
 from fer_core.tracking.location import connect, tracking_uri, ui_page
 
 

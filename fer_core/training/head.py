@@ -1,4 +1,4 @@
-"""The head. It is apart from `models/`, so that a change to it leaves cached activations valid."""
+"""The head: the classifier that a sweep puts on a backbone."""
 
 import math
 

@@ -1,89 +1,45 @@
 """What a worker knows about a sweep, and the chain of keyed stages that a recipe stands for."""
 
-import importlib.metadata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from statistics import median_high
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-import numpy as np
+from fer_core.backbones.backbone import Backbone, Precision, stored_side
+from fer_core.settings.declare import Depths
+from fer_core.settings.parts import OwnPart, OwnParts
+from fer_core.settings.recipe import Pooling, Recipe
+from fer_core.store.keys import seed_for, step_key
+from fer_core.training.fit import Replay
+from fer_core.training.images import ImageSet, Part
+from fer_core.training.versions import StepVersions
+from fer_core.training.views import View, training_views
 
-from fer_core.models.catalog import Backbone, Precision, stored_side
-from fer_core.store.keys import code_version, digest, faces_version, seed_for, step_key
-from fer_core.training.recipe import Recipe
-from fer_core.training.views import View
-
-
-@dataclass(frozen=True, eq=False)
-class ImageSet:
-    """The images of one data set that training may use. Their pixels are in the store, in shards."""
-
-    ids: np.ndarray
-    labels: np.ndarray
-    shard_sizes: tuple[int, ...]
-
-    @cached_property
-    def shard_ids(self) -> list[np.ndarray]:
-        return np.split(self.ids, np.cumsum(self.shard_sizes)[:-1])
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.ids, self.shard_sizes)
-
-    def shard(self, number: int) -> "ImageSet":
-        """One shard as a set of its own, without labels."""
-        return ImageSet(self.shard_ids[number], self.labels[:0], (self.shard_sizes[number],))
+StageKind = Literal["source", "fold", "model"]
 
 
-@dataclass(frozen=True, eq=False)
-class Part:
-    images: ImageSet
-    rows: np.ndarray
+class Cut(NamedTuple):
+    """A place in a frozen network whose outputs can be cached: after a block, or after pooling that block's output."""
 
-    @cached_property
-    def ids(self) -> np.ndarray:
-        return self.images.ids[self.rows]
+    block: str
+    pooling: Pooling | None = None
 
-    @cached_property
-    def labels(self) -> np.ndarray:
-        return self.images.labels[self.rows]
-
-    @cached_property
-    def classes(self) -> list[str]:
-        return np.unique(self.labels).tolist()
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.ids, self.labels)
-
-
-@dataclass(frozen=True)
-class Replay:
-    """How to train without validation images: as the folds did, by their medians."""
-
-    epochs: int
-    decays: tuple[int, ...] = ()  # the epochs after which the rate falls tenfold
-
-    @classmethod
-    def median_of(cls, folds: Sequence[Mapping[str, Any]]) -> "Replay":
-        """The median best epoch, and the median epoch of each fall in the rate. One that never came counts as last."""
-        epochs = median_high(fold["best_epoch"] for fold in folds)
-        most = max(len(fold["decays"]) for fold in folds)
-        decays = (median_high([*fold["decays"], *[epochs] * most][nth] for fold in folds) for nth in range(most))
-        return cls(epochs, tuple(decay for decay in decays if decay < epochs))
+    def __str__(self) -> str:
+        return f"{self.block} ({self.pooling} pooling)" if self.pooling else self.block
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    kind: StageKind
     key: str
     previous: "Stage | None"
     recipe: Recipe
+    own_parts: Mapping[str, OwnPart]  # by kind
     train: tuple[Part, ...]
     validation: tuple[Part, ...]
     classes: list[str]  # of the head
     predicted: int  # predictions are among this many of the first classes
     seed: int
+    view_seed: int
     replay: Replay | None
 
 
@@ -91,51 +47,59 @@ class Stage:
 class Job:
     seed: int
     precision: Precision
+    versions: StepVersions
     backbones: Mapping[str, Backbone]
-    weights: Mapping[str, str]  # each backbone's key in the store
-    base: Mapping[str, Recipe]  # each backbone's starting recipe, which its source stages follow
+    weights: Mapping[str, str]  # each backbone's key in the store, which covers its code too
+    starts: Mapping[str, Recipe]  # each backbone's starting recipe, which its source stages follow
+    own_parts: OwnParts = field(default_factory=OwnParts)
     sources: Mapping[str, tuple[Part, Part]] = field(default_factory=dict)  # training and validation images
-    cached: frozenset[str] = frozenset()  # the `activations` that the store holds
+    cached: frozenset[tuple[str, str]] = frozenset()  # the store has these activations: a step, and an image set's key
 
     def size(self, recipe: Recipe) -> int:
         return recipe.size or self.backbones[recipe.backbone].size
 
-    def pixel_keys(self, images: ImageSet, recipe: Recipe, damage_seed: int | None = None) -> list[str]:
-        how = (recipe.input, damage_seed, stored_side(self.size(recipe)), faces_version())
-        return [step_key("pixels", ids, how) for ids in images.shard_ids]
+    def depths(self, recipe: Recipe) -> Depths:
+        return self.backbones[recipe.backbone].depths(recipe)
 
-    def activations(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> str:
-        """A name for one block's outputs on one view of a whole image set."""
-        return digest(images.key, self._trunk(recipe), view, block)
+    def training_views(self, recipe: Recipe) -> tuple[View, ...]:
+        return training_views(recipe, self.own_parts.used_by(recipe).get("augmentation"))
 
-    def activation_keys(self, images: ImageSet, recipe: Recipe, view: View, block: str) -> list[str]:
-        pooling = [code_version("training/head.py")] * ("/" in block)
-        how = digest(self._trunk(recipe), view, block, *pooling)
-        return [step_key("activations", ids, how) for ids in images.shard_ids]
+    def cuts(self, recipe: Recipe) -> list[Cut]:
+        """Where a trial could start from cached outputs, shallowest first."""
+        frozen, kept, pools = self.depths(recipe)
+        cuts = [Cut(block) for block in self.backbones[recipe.backbone].blocks[:frozen]]
+        if frozen == kept and pools and recipe.pooling != "flatten":
+            cuts.append(Cut(cuts[-1].block, recipe.pooling))
+        return cuts
 
-    def target_stage(self, recipe: Recipe, train: Part, validation: Part | None, replay: Replay | None = None) -> Stage:
-        """The last stage of a fold, or with `replay` of a final retraining, linked to the source stages before it."""
+    def pixel_step(self, recipe: Recipe, damage_seed: int | None = None) -> str:
+        """Names the crops of any images."""
+        return step_key("pixels", recipe.input, damage_seed, stored_side(self.size(recipe)), self.versions.pixels)
+
+    def activation_step(self, recipe: Recipe, view: View, cut: Cut) -> str:
+        """Names one cut's outputs on one view of any images."""
+        return step_key("activations", self._trunk(recipe), view, cut, self.versions.pooling if cut.pooling else None)
+
+    def is_cached(self, images: ImageSet, recipe: Recipe, view: View, cut: Cut) -> bool:
+        return (self.activation_step(recipe, view, cut), images.key) in self.cached
+
+    def target_stage(self, recipe: Recipe, train: Part, validation: Part | Replay) -> Stage:
+        """The last stage of a fold, or of a final retraining, linked to the source stages before it."""
         previous = None
         for names in [list(self.sources)] if recipe.schedule == "ptl" else [[name] for name in recipe.stages]:
             trains, validations = zip(*(self.sources[name] for name in names), strict=True)
             previous = self._stage("source", previous, self.source_recipe(recipe), trains, validations)
         pooled = [part for pair in self.sources.values() for part in pair] if recipe.schedule == "tl" else []
-        own = _alone(recipe)
-        held = [validation] if validation else []
-        return self._stage("model" if replay else "fold", previous, own, [train], held, pooled, replay)
+        if isinstance(validation, Replay):
+            return self._stage("model", previous, recipe.alone(), [train], [], pooled, validation)
+        return self._stage("fold", previous, recipe.alone(), [train], [validation], pooled)
 
     def source_recipe(self, recipe: Recipe) -> Recipe:
-        """Of the searched settings, only the network, its input and the `source_` ones reach a source stage."""
-        shared = ("input", "size", "freeze", "last_block", "pooling", "damaged_views")
-        network = {name: getattr(recipe, name) for name in shared}
-        stage = replace(self.base[recipe.backbone], lr_scale=recipe.source_lr_scale, epochs=recipe.source_epochs)
-        if stage.optimizer == "ridge":  # which would leave the blocks as they were
-            stage = replace(stage, optimizer=recipe.optimizer)
-        return _alone(replace(stage, **network, steps=0, min_steps=0))
+        return recipe.of_source_stage(self.starts[recipe.backbone])
 
     def _stage(
         self,
-        kind: str,
+        kind: StageKind,
         previous: Stage | None,
         recipe: Recipe,
         train: Sequence[Part],
@@ -145,23 +109,16 @@ class Job:
     ) -> Stage:
         own = sorted({name for part in (*train, *validation) for name in part.classes})
         classes = own + sorted({name for part in pooled for name in part.classes} - set(own))
-        parts = (*train, *pooled)
+        parts, own_parts = (*train, *pooled), self.own_parts.used_by(recipe)
         seed = seed_for(self.seed, kind, [part.ids for part in parts])  # not the recipe: rivals see the same batches
         data = [[part.key for part in side] for side in (train, pooled, validation)]
         start = previous.key if previous else self._trunk(recipe)
-        key = step_key(kind, start, data, recipe, replay, self.seed, code_version("training/*.py"))
-        return Stage(key, previous, recipe, parts, tuple(validation), classes, len(own), seed, replay)
+        code = [self.versions.training, *(part.code.version for part in own_parts.values())]
+        key = step_key(kind, start, data, recipe.of_learner(), replay, self.seed, code)
+        held = tuple(validation)
+        return Stage(kind, key, previous, recipe, own_parts, parts, held, classes, len(own), seed, self.seed, replay)
 
     def _trunk(self, recipe: Recipe) -> tuple[object, ...]:
-        network = (self.weights[recipe.backbone], self.size(recipe), self.precision)
-        return (*network, recipe.input, faces_version(), _network_version())
-
-
-def _alone(recipe: Recipe) -> Recipe:
-    """The recipe of one stage, without what it says about the stages before."""
-    return replace(recipe, schedule="direct", order="", source_lr_scale=1.0, source_epochs=0)
-
-
-@cache
-def _network_version() -> str:
-    return code_version("models/*.py", "training/views.py", "training/feed.py") + importlib.metadata.version("torch")
+        backbone = self.backbones[recipe.backbone]
+        network = (self.weights[recipe.backbone], backbone.mean, backbone.std, self.size(recipe), self.precision)
+        return (*network, self.pixel_step(recipe), self.versions.activations)

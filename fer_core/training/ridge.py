@@ -1,77 +1,83 @@
-"""A head in closed form: ridge regression from frozen features onto one-hot labels.
+"""A head in closed form: ridge regression from frozen features onto one-hot labels, at a series of penalties."""
 
-An "epoch" is the next weaker penalty, so validation picks the penalty as it picks any other recipe's best epoch, and
-the final retraining takes the folds' median.
-"""
+from typing import cast
 
+import numpy as np
 import torch
-from torch.nn.functional import cross_entropy, one_hot
+from torch import nn
 
-from fer_core.training.feed import Feed
+from fer_core.training.fit import Diverged, History
 from fer_core.training.head import Head, pool
+from fer_core.training.images import class_numbers, class_shares
 from fer_core.training.job import Stage
-from fer_core.training.loop import SCORING_BATCH, Diverged, History, class_numbers
+from fer_core.training.loader import SCORING_BATCH, Loader
+from fer_core.training.picking import Picker
 
 FIRST_PENALTY, PENALTY_STEP = 30, 10**-0.5  # per standardised feature
 MAX_SYSTEM_SIDE = 20_000  # 1.6 GB, and as much again to factorise it
 
 
 @torch.no_grad()
-def fit_ridge(head: Head, stage: Stage, train: Feed, validation: Feed | None) -> History:
-    """Leaves the last penalty's weights in `head`. Every view of every image is a row."""
-    rows, width = len(train) * len(train.views), head.in_features
+def fit_ridge(
+    network: nn.Sequential, stage: Stage, train: Loader, validation: Loader | None
+) -> tuple[History, np.ndarray]:
+    """Every view of every image is a row."""
+    head, views = cast(Head, network.head), len(train.views)
     # A winner must fit when it is retrained, too, and the saved model trains on the images of every split.
     own = stage.train[0]
-    retrained_rows = (len(train) - len(own.rows) + len(own.images.ids)) * len(train.views)
-    if min(retrained_rows, width) > MAX_SYSTEM_SIDE:
+    retrained_rows = (len(train) - len(own.rows) + len(own.images.ids)) * views
+    if min(retrained_rows, head.in_features) > MAX_SYSTEM_SIDE:
         raise Diverged(
-            f"ridge can't fit {retrained_rows:,} rows of {width:,} features; use pooling=grid or fewer views"
+            f"ridge can't fit {retrained_rows:,} rows of {head.in_features:,} features; use pooling=grid or fewer views"
         )
-    x = _features(train, head).flatten(0, 1)
-    labels = torch.from_numpy(class_numbers(stage.train, stage.classes)).repeat(len(train.views)).to(x.device)
-    y = one_hot(labels, len(stage.classes)).float()
-    importance = (
-        (1 / y.mean(0).clamp(min=1e-9) / y.shape[1])[labels] if stage.recipe.balance else torch.ones_like(y[:, 0])
-    )
-    centre, prior, root = (
-        importance @ x / importance.sum(),
-        importance @ y / importance.sum(),
-        importance.sqrt()[:, None],
-    )
-    spread = x.sub_(centre).norm(dim=0) / rows**0.5
-    spread += 0.01 * spread.mean()  # so that a feature which never varies stays harmless
-    x, y = x.div_(spread).mul_(root), (y - prior) * root
-    is_dual = rows < width
-    gram, right_side = (_lower_gram(x), y) if is_dual else (_lower_gram(x.T), (y.T @ x).T)
-    diagonal = gram.diagonal().clone()
+    labels = class_numbers(stage.train, stage.classes)
+    importance = np.ones(len(labels), np.float32)
+    if stage.recipe.balance:
+        importance *= len(labels) / (len(stage.classes) * np.bincount(labels)[labels])
+    shares = class_shares(stage.train, stage.classes, stage.recipe.soft_labels)
+    y, weight = (torch.from_numpy(np.concatenate([rows] * views)).to(train.device) for rows in (shares, importance))
+    regression = _Regression(_features(train, head).flatten(0, 1), y, weight)
     held = _features(validation, head).mean(0) if validation else None
-    held_labels = torch.from_numpy(class_numbers(stage.validation, stage.classes)).to(x.device)
-    history = History(images_drawn=rows)
-    for epoch in [stage.replay.epochs] if stage.replay else range(1, stage.recipe.epochs + 1):
-        penalty = width * FIRST_PENALTY * PENALTY_STEP ** (epoch - 1)
-        gram.diagonal().copy_(diagonal + penalty)
-        factor, failed = torch.linalg.cholesky_ex(gram)
-        if failed:
-            raise Diverged(f"ridge's penalty is too weak to solve at epoch {epoch}; lower epochs")
-        # Spelled this way, the solve and the products with `x` are each over ten times faster on CPUs.
-        halfway = torch.linalg.solve_triangular(factor, right_side, upper=False)
-        weights = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
-        weights = (weights.T @ x).T if is_dual else weights
-        # Under the regression's Gaussian model, scores over the noise variance are log probabilities.
-        variance = float((y * (y - x @ weights)).sum()) / (rows * (y.shape[1] - 1))
-        head.weight.copy_((weights / spread[:, None]).T / variance)
-        head.bias.copy_(prior / variance - head.weight @ centre)
-        history.add(train_loss=variance, lr=1 / penalty)
+    history = History(best=stage.replay.best if stage.replay else 0, images_drawn=len(y))
+    picker = Picker(stage, history)
+    for number in [stage.replay.best] if stage.replay else range(1, stage.recipe.penalties + 1):
+        penalty = FIRST_PENALTY * PENALTY_STEP ** (number - 1)
+        history.add(train_loss=regression.solve(penalty, head), penalty=penalty)
         if held is not None:
-            logits = head(held)[:, : stage.predicted]
-            accuracy = int((logits.argmax(1) == held_labels).sum()) / len(held)
-            history.add(val_loss=cross_entropy(logits, held_labels).item(), val_accuracy=accuracy)
-    if stage.replay:
-        history.best_epoch = stage.replay.epochs
-    else:
-        curve = history.curves[f"val_{stage.recipe.monitor}"]
-        history.best_epoch = curve.index((min if stage.recipe.monitor == "loss" else max)(curve)) + 1
-    return history
+            picker.offer(number, head(held))
+    return history, picker.logits
+
+
+class _Regression:
+    """Standardises `x` in place, and solves in the rows or in the features, whichever are fewer."""
+
+    def __init__(self, x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor) -> None:
+        self._centre, self._prior = weight @ x / weight.sum(), weight @ y / weight.sum()
+        self._spread = x.sub_(self._centre).norm(dim=0) / len(x) ** 0.5
+        self._spread += 0.01 * self._spread.mean()  # so that a feature which never varies stays harmless
+        root = weight.sqrt()[:, None]
+        self._x, self._y = x.div_(self._spread).mul_(root), (y - self._prior) * root
+        self._is_dual = len(x) < x.shape[1]
+        self._gram = _lower_gram(x if self._is_dual else x.T)
+        self._right_side = self._y if self._is_dual else (self._y.T @ x).T
+        self._diagonal = self._gram.diagonal().clone()
+
+    def solve(self, penalty: float, head: Head) -> float:
+        """Put the solution in `head`, and return the variance that it leaves."""
+        x, y = self._x, self._y
+        self._gram.diagonal().copy_(self._diagonal + penalty * x.shape[1])
+        factor, failed = torch.linalg.cholesky_ex(self._gram)
+        if failed:
+            raise Diverged(f"ridge's penalty of {penalty:.2g} is too weak to solve; try fewer penalties")
+        # Spelled this way, the solve and the products with `x` are each over ten times faster on CPUs.
+        halfway = torch.linalg.solve_triangular(factor, self._right_side, upper=False)
+        weights = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
+        weights = (weights.T @ x).T if self._is_dual else weights
+        # Under the regression's Gaussian model, scores over the noise variance are log probabilities.
+        variance = float((y * (y - x @ weights)).sum()) / (len(x) * (y.shape[1] - 1))
+        head.weight.copy_((weights / self._spread[:, None]).T / variance)
+        head.bias.copy_(self._prior / variance - head.weight @ self._centre)
+        return variance
 
 
 def _lower_gram(x: torch.Tensor, band: int = 512) -> torch.Tensor:
@@ -82,10 +88,10 @@ def _lower_gram(x: torch.Tensor, band: int = 512) -> torch.Tensor:
     return gram
 
 
-def _features(feed: Feed, head: Head) -> torch.Tensor:
+def _features(loader: Loader, head: Head) -> torch.Tensor:
     """Views x images x features, in fp32."""
-    features = torch.empty(len(feed.views), len(feed), head.in_features, device=feed.device)
+    features = torch.empty(len(loader.views), len(loader), head.in_features, device=loader.device)
     for view, rows in enumerate(features):
-        for part, x in zip(rows.split(SCORING_BATCH), feed.in_order(view, SCORING_BATCH), strict=True):
+        for part, x in zip(rows.split(SCORING_BATCH), loader.in_order(view), strict=True):
             part.copy_(pool(x.float(), head.pooling))
     return features

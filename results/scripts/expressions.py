@@ -5,8 +5,9 @@ from statistics import fmean
 from runs import Runs
 
 from fer_core.evaluation.statistics import lead_over_seeds
+from fer_core.records.summary import Lead
 from fer_core.report.seeds import Repeats
-from fer_core.report.tables import Table
+from fer_core.report.table import Table
 from fer_core.report.wording import points, span
 
 
@@ -39,14 +40,14 @@ def split_rule(runs: Runs) -> list[Table]:
     rows = []
     for rule, repeats in by.items():
         mean, interval = repeats.accuracy("winner")
-        balanced = fmean(summary["balanced_accuracy"] for summary in repeats.summaries)
+        balanced = fmean(summary.balanced_accuracy for summary in repeats.summaries)
         rows.append([rule, f"{mean:.1%}", span(interval), f"{balanced:.1%}"])
     # Outer folds test every image once, so the two rules' rows are the same images in the same order.
     image, subject = by["image"], by["subject"]
     difference, ends = lead_over_seeds(
         image.correct["winner"], subject.correct["winner"], subject.groups, subject.row_seeds
     )
-    note = f"Splitting by image changes the accuracy by {points({'difference': difference, 'interval': ends})} points."
+    note = f"Splitting by image changes the accuracy by {points(Lead(difference=difference, interval=ends))} points."
     return [Table("", ["Split by", "Accuracy", "95% interval", "Balanced accuracy"], rows, note)]
 
 

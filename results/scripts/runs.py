@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fer_core.cli.sweep import sweep_command, sweep_named
+from fer_core.cli.sweep import sweep_command
+from fer_core.driver.header import folder_of, header_of
 from fer_core.driver.options import Options
 from fer_core.driver.plan import make_plan
-from fer_core.search.ledger import Ledger
+from fer_core.driver.sweep import sweep_named
+from fer_core.records.ledger import Ledger
 
 RESULTS = Path(__file__).resolve().parent.parent
 
@@ -27,7 +29,7 @@ class Runs:
         return Ledger(self._folder_after(line))
 
     def summary(self, line: str) -> dict[str, Any]:
-        return self.ledger(line).finals[-1]["summary"]
+        return self.ledger(line).finals[-1].summary.plain()
 
     def folders(self, line: str, seeds: Sequence[int]) -> list[Path]:
         """The same for each seed."""
@@ -39,4 +41,5 @@ class Runs:
         if code := subprocess.call([Path(sys.executable).with_name("fer"), "sweep", *words]):
             sys.exit(code)
         options = sweep_command.make_context("sweep", words).params
-        return make_plan(sweep_named(options.pop("name")), Options(**options)).folder
+        plan = make_plan(sweep_named(options.pop("name")), Options(**options))
+        return folder_of(header_of(plan), plan.options.out)

@@ -13,9 +13,9 @@ from fer_core.faces.corruptions import PAPER_GRID
 from fer_core.files import write_bytes
 from fer_core.report.figures import COLOURS, GREY, accuracy_axis, svg_of
 from fer_core.report.seeds import Repeats
-from fer_core.report.tables import Table
+from fer_core.report.table import Table
 from fer_core.report.wording import span
-from fer_core.search.space import value_text
+from fer_core.settings.spelling import value_text
 
 GENKI = "--data $DATA/genki4k --outer-folds 4"
 CLIP = f"backbones {GENKI} --backbone clip-b32 --compare none"
@@ -33,7 +33,9 @@ FOLDS = ["Fold 1", "Fold 2", "Fold 3", "Fold 4", "Mean", "95% interval"]
 
 def headline(runs: Runs) -> list[Table]:
     repeats = Repeats(runs.folders(f"{CLIP} --robustness none", [2, 3, 4]))
-    rows = [[f"seed {seed}", *_ours(result)] for seed, result in zip(repeats.seeds, repeats.summaries, strict=True)]
+    rows = [
+        [f"seed {seed}", *_ours(result.plain())] for seed, result in zip(repeats.seeds, repeats.summaries, strict=True)
+    ]
     mean, interval = repeats.accuracy("winner")
     rows.append(["all three", "", "", "", "", f"{mean:.2%}", span(interval)])
     rows += [["Guo et al., VGG-face", *_published("aligned")], ["SmileNet", "", "", "", "", "95.76%", ""]]
@@ -58,10 +60,10 @@ def settings(runs: Runs) -> list[Table]:
     for backbone, grid in grids.items():
         line = f"backbones {GENKI} --folds 1 --no-final --search grid --no-prune --backbone {backbone} \\\n  {grid}"
         ledger = runs.ledger(f"{line} --set flip_average=false,true")
-        for name in ledger.header["searched"]:
+        for name in ledger.header.searched:
             scores = defaultdict(list)
             for trial in ledger.trials.values():
-                scores[value_text(getattr(trial.recipe, name))].append(trial.mean())
+                scores[value_text(getattr(trial.recipe, name))].append(trial.accuracy)
             rows.append([backbone, name, ", ".join(f"{value} {fmean(own):.1%}" for value, own in scores.items())])
     return [Table("", ["Backbone", "Setting", "Validation accuracy by value"], rows)]
 

@@ -5,8 +5,9 @@ from functools import partial
 from runs import Runs
 
 from fer_core.report.seeds import Repeats
-from fer_core.report.tables import Table
-from fer_core.report.wording import ORDER, SCHEDULES, points, role_name, span
+from fer_core.report.table import Table
+from fer_core.report.wording import SCHEDULES, points, role_name, span
+from fer_core.search.budget import ORDER
 
 SEEDS = [1, 2, 3, 4, 5]
 SOURCES = "--source $DATA/posed --source $DATA/muxspace --source-grey muxspace"

@@ -18,9 +18,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 from workloads import arguments_of, crops_in_memory, plan_of
 
-from fer_core.driver.needs import cuts_needed
-from fer_core.models.network import best_precision
-from fer_core.models.weights import read_weights
+from fer_core.driver.precompute import cuts_needed
+from fer_core.backbones.network import best_precision
+from fer_core.backbones.weights import read_weights
 from fer_core.store.base import MemoryStore
 from fer_core.training.trainer import Trainer
 

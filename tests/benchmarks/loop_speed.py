@@ -18,9 +18,9 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from fer_core.models.catalog import BACKBONES
-from fer_core.models.network import best_precision
-from fer_core.training.recipe import Recipe
+from fer_core.backbones.catalog import BACKBONES
+from fer_core.backbones.network import best_precision
+from fer_core.settings.recipe import Recipe
 from tests.training.rig import Rig
 
 

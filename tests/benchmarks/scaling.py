@@ -13,19 +13,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fer_core.cluster.resources import Request
-from fer_core.cluster.runtime import ray_session
-from fer_core.models.catalog import BACKBONES
+from fer_core.runtime.resources import Request
+from fer_core.runtime.session import ray_session
+from fer_core.backbones.catalog import BACKBONES
 from fer_core.search.dispatch import Dispatcher
-from fer_core.search.keeper import ClusterStore
-from fer_core.search.ledger import Ledger
+from fer_core.runtime.cache import ClusterStore
+from fer_core.records.ledger import Ledger
 from fer_core.search.settings import Tuning
 from fer_core.search.space import Branch, SearchSpace
 from fer_core.search.study import Search
-from fer_core.search.tuner import run_trials
-from fer_core.search.workers import Context
+from fer_core.runtime.tuner import run_trials
+from fer_core.runtime.workers import Context
 from fer_core.store.disk import DiskCache
-from fer_core.training.recipe import Recipe
+from fer_core.settings.recipe import Recipe
 
 FOLDS = 3
 

@@ -135,7 +135,7 @@ def sweep(recipes, sets, seed, scratch):
     import os
     from pathlib import Path
 
-    from fer_core.cluster.runtime import ray_session
+    from fer_core.runtime.session import ray_session
 
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
     with ray_session():

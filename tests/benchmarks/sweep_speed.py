@@ -19,7 +19,7 @@ import stock
 from common import fer, hardware, parser
 from workloads import VGG_IMAGES, VGG_STEPS, VGG_VIEWS, arguments_of, crops_in_memory, plan_of
 
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 
 
 def run_ours(arguments, home, precision):

@@ -16,7 +16,7 @@ from common import fer, hardware, parser, sets
 
 from fer_core.data.dataset import Selection, load
 from fer_core.data.images import decode
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 
 
 def commands(data, home):

@@ -8,7 +8,7 @@ from fer_core.driver.options import Options
 from fer_core.driver.plan import make_plan
 from fer_core.faces.crop import Framing
 from fer_core.faces.prepare import crop_shard, locate_faces, map_on_cores
-from fer_core.models.catalog import stored_side
+from fer_core.backbones.catalog import stored_side
 
 RESNET = ["vgg_face", "--backbone", "timm/resnet18.a1_in1k", "--train-limit", 1000]
 FLIPS = {"size": 112, "shift": "false", "batch_size": 64, "epochs": 3, "lr": 1e-3}

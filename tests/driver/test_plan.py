@@ -4,13 +4,13 @@ from dataclasses import asdict, replace
 import pytest
 
 from fer_core.cli.sweep import sweep_command, sweep_named
-from fer_core.driver.needs import pixels_needed
+from fer_core.driver.precompute import pixels_needed
 from fer_core.driver.options import Options
 from fer_core.driver.plan import make_plan
 from fer_core.driver.run import _final_settings
 from fer_core.errors import UserError
 from fer_core.report.wording import source_label
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 
 
 def plan_of(data, **options):

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 from fer_core.cli.sweep import sweep_named
-from fer_core.cluster.runtime import ray_session
+from fer_core.runtime.session import ray_session
 from fer_core.driver.options import Options
 from fer_core.driver.run import run_sweep
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from tests.support import fold_scores
 
 

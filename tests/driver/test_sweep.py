@@ -5,7 +5,7 @@ import shutil
 from statistics import fmean
 
 from fer_core.files import read_csv
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from tests.support import assert_mirrored, events, fer, summary
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fer_core.files import read_csv
 from fer_core.report.wording import verdict
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from tests.support import fer, free_port, serving
 
 HOSTILE = "=<script>alert(1)</script> $x^$ 50%_&"

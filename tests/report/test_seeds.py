@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fer_core.cli.sweep import sweep_named
-from fer_core.cluster.runtime import ray_session
+from fer_core.runtime.session import ray_session
 from fer_core.driver import final
 from fer_core.driver.options import Options
 from fer_core.driver.run import run_sweep

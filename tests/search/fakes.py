@@ -1,9 +1,9 @@
 """Searches on a real ledger, with no data behind them."""
 
-from fer_core.models.catalog import BACKBONES
+from fer_core.backbones.catalog import BACKBONES
 from fer_core.search.settings import Tuning
 from fer_core.search.space import Branch, SearchSpace
-from fer_core.training.recipe import Recipe
+from fer_core.settings.recipe import Recipe
 
 
 def space_of(sources=(), recipe=None, **axes):

@@ -11,16 +11,16 @@ import numpy as np
 import pytest
 import ray
 
-from fer_core.cluster import resources
-from fer_core.cluster.resources import Request, choose_request
-from fer_core.cluster.runtime import ray_session
+from fer_core.runtime import resources
+from fer_core.runtime.resources import Request, choose_request
+from fer_core.runtime.session import ray_session
 from fer_core.errors import UserError
 from fer_core.search import keeper
 from fer_core.search.dispatch import Dispatcher
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from fer_core.search.study import Search
-from fer_core.search.tuner import run_trials
-from fer_core.search.workers import Context
+from fer_core.runtime.tuner import run_trials
+from fer_core.runtime.workers import Context
 from fer_core.store.disk import DiskCache
 from tests.search.fakes import header, space_of
 

@@ -5,11 +5,11 @@ import pytest
 
 from fer_core.cli.sweep import sweep_named
 from fer_core.errors import UserError
-from fer_core.models.catalog import BACKBONES, backbone_named
+from fer_core.backbones.catalog import BACKBONES, backbone_named
 from fer_core.search.defaults import default_tuning
 from fer_core.search.settings import Space
 from fer_core.search.space import Branch, SearchSpace
-from fer_core.training.recipe import Recipe
+from fer_core.settings.recipe import Recipe
 from tests.search.fakes import space_of
 
 

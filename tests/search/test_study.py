@@ -6,7 +6,7 @@ import pytest
 
 from fer_core.errors import UserError
 from fer_core.search.dispatch import Dispatcher
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from fer_core.search.study import Search
 from tests.search.fakes import header, space_of
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fer_core.console import redact
-from fer_core.search.ledger import Ledger
+from fer_core.records.ledger import Ledger
 from tests.support import QUICK, SMALL_GRID, assert_mirrored, events, fer, finish, free_port, serving, start, wait_for
 
 

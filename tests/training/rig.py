@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fer_core.models.architectures import build_blocks
-from fer_core.models.catalog import BACKBONES, stored_side
+from fer_core.backbones.architectures import build_blocks
+from fer_core.backbones.catalog import BACKBONES, stored_side
 from fer_core.store.base import MemoryStore
 from fer_core.training.job import ImageSet, Job, Part
 from fer_core.training.trainer import Trainer

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from fer_core.models.network import best_precision
+from fer_core.backbones.network import best_precision
 from fer_core.training.optimizers import Updater
-from fer_core.training.recipe import Recipe
+from fer_core.settings.recipe import Recipe
 from fer_core.training.views import training_views
 from tests.training.rig import Rig
 

@@ -6,14 +6,14 @@ import pytest
 import torch
 from torch import nn
 
-from fer_core.models.catalog import backbone_named
+from fer_core.backbones.catalog import backbone_named
 from fer_core.store.base import unpack
 from fer_core.store.keys import kind_of
 from fer_core.training import optimizers
 from fer_core.training.head import pool
 from fer_core.training.job import Part, Replay
 from fer_core.training.loop import Diverged
-from fer_core.training.recipe import Recipe
+from fer_core.settings.recipe import Recipe
 from fer_core.training.ridge import _lower_gram
 from fer_core.training.views import training_views, view_numbers
 from tests.training.rig import Rig

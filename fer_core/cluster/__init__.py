@@ -1,1 +1,0 @@
-"""Starting Ray so that it listens and talks only where it should."""

@@ -1,1 +1,0 @@
-"""Pretrained networks, each seen as an ordered list of named blocks."""

@@ -1,0 +1,1 @@
+"""Everything that touches Ray: starting and joining it, Tune, tasks, and the cache across a cluster."""
