@@ -84,7 +84,7 @@ def events(folder, kind):
 
 
 def fold_scores(folder):
-    return {id_: [(f["accuracy"], f["loss"]) for f in trial.folds] for id_, trial in Ledger(folder).trials.items()}
+    return {id_: [(f.accuracy, f.loss) for f in trial.folds] for id_, trial in Ledger(folder).trials.items()}
 
 
 def summary(folder):
@@ -96,7 +96,7 @@ def mlflow_runs(folder, uri):
 
     client = MlflowClient(uri)
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    return client.search_runs(experiments, f"tags.`fer.sweep` = '{Ledger(folder).header['id']}'", max_results=50_000)
+    return client.search_runs(experiments, f"tags.`fer.sweep` = '{Ledger(folder).header.id}'", max_results=50_000)
 
 
 def assert_mirrored(folder, uri):
