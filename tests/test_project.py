@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import ROOT, fer
 
-LAYERS = ["errors", "files", "console", "store", "data", "faces", "models", "training", "evaluation"]
-LAYERS += ["cluster", "search", "report", "tracking", "driver", "cli", "api"]
+LAYERS = ["errors", "files", "console", "store", "data", "faces", "settings", "backbones", "training", "records"]
+LAYERS += ["evaluation", "search", "runtime", "report", "tracking", "driver", "cli", "api"]
 
 
 def imports(path):
@@ -19,18 +19,25 @@ def imports(path):
     return [name.split(".") for name in modules + [node.module for node in nodes if isinstance(node, ast.ImportFrom)]]
 
 
+def test_every_module_lies_in_a_layer():
+    package = ROOT / "fer_core"
+    tops = {path.relative_to(package).parts[0].removesuffix(".py") for path in package.rglob("*.py")}
+    assert tops == {"__init__", *LAYERS}
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
     for path in [*(ROOT / "fer_core").glob(f"{layer}.py"), *(ROOT / "fer_core" / layer).rglob("*.py")]:
         for package, *inner in imports(path):
             assert package != "fer_core" or not inner or LAYERS.index(inner[0]) <= LAYERS.index(layer), (path, inner)
-            assert package not in ("ray", "mlflow") or LAYERS.index(layer) > LAYERS.index("evaluation"), path
+            assert package != "ray" or layer == "runtime", path
+            assert package != "mlflow" or LAYERS.index(layer) > LAYERS.index("evaluation"), path
 
 
 def test_training_needs_only_pytorch():
     others = "ray mlflow cv2 PIL scipy timm torchvision safetensors pydantic rich platformdirs"
     block = f"import sys; sys.modules.update(dict.fromkeys({others.split()})); "
-    run = "from tests.training.test_devices import *; print(Rig(RECIPE).fold(RECIPE)['best_epoch'])"
+    run = "from tests.training.test_devices import *; print(Rig(RECIPE).fold(RECIPE)['best'])"
     assert int(subprocess.check_output([sys.executable, "-c", block + run], cwd=ROOT)) >= 1
 
 

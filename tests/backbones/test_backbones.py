@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import sys
 import threading
 from dataclasses import replace
 
@@ -10,11 +11,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from fer_core.errors import UserError
-from fer_core.backbones.architectures import build_blocks
 from fer_core.backbones.catalog import BACKBONES, backbone_named
-from fer_core.backbones.network import Normalise, as_tensors
-from fer_core.backbones.weights import find_weights, read_weights
+from fer_core.backbones.checkpoints import read_checkpoint
+from fer_core.backbones.network import Normalise, load_blocks
+from fer_core.backbones.weights import find_weights
+from fer_core.errors import UserError
 
 
 def vgg_face():
@@ -74,7 +75,7 @@ def test_the_blocks_compute_what_the_published_model_does(name, tmp_path):
     file = tmp_path / ("own.safetensors" if "/" in name else "own.pth")
     (safetensors.torch.save_file if "/" in name else torch.save)(state, file)
     backbone = backbone_named(name)
-    blocks = build_blocks(backbone, as_tensors(read_weights(backbone, file))).eval()
+    blocks = load_blocks(backbone, read_checkpoint(backbone, file)[0])
     file.unlink()
     x = 50 * torch.randn(1, 3, backbone.size, backbone.size)
     with torch.no_grad():
@@ -89,7 +90,7 @@ def test_onet_is_mtcnns_last_network():
     backbone, published, seen = BACKBONES["onet"], ONet(), []
     published.prelu5.register_forward_hook(lambda _, __, output: seen.append(output))
     published(x := torch.randn(2, 3, 48, 48))
-    blocks = build_blocks(backbone, as_tensors(read_weights(backbone, find_weights(backbone)[0])))
+    blocks = load_blocks(backbone, read_checkpoint(backbone, find_weights(backbone)[0])[0])
     torch.testing.assert_close(blocks(x), seen[0])
 
 
@@ -101,8 +102,11 @@ def test_vgg_face_takes_rgb_from_0_to_255():
 
 
 class Trap:
+    def __init__(self, function):
+        self.function = function
+
     def __reduce__(self):
-        return pytest.fail, ("pickled code ran",)
+        return self.function, ("pickled code ran",)
 
 
 @pytest.mark.parametrize(
@@ -110,13 +114,14 @@ class Trap:
     [
         ({"fc6.weight": torch.zeros(2, 2, 7, 7)}, "DeepFace"),
         ({"conv1_1.weight": torch.zeros(1)}, r"no conv1_1.weight of shape \(64, 3, 3, 3\)"),
-        ({"conv1_1.weight": Trap()}, "isn't a plain state dict"),
+        ({"conv1_1.weight": Trap(pytest.fail)}, "can't be read without running code"),  # an object that is called
+        ({"conv1_1.weight": Trap(sys.exit)}, "holds no state dict"),  # a function, which becomes an inert stand-in
     ],
 )
 def test_the_wrong_file_is_refused(tmp_path, state, message):
     torch.save(state, tmp_path / "own.pth")
     with pytest.raises(UserError, match=message):
-        read_weights(BACKBONES["vgg-face"], tmp_path / "own.pth")
+        read_checkpoint(BACKBONES["vgg-face"], tmp_path / "own.pth")
 
 
 def test_a_download_is_verified_and_a_failure_says_where_the_file_goes(fer_home):
@@ -146,4 +151,5 @@ def test_a_download_is_verified_and_a_failure_says_where_the_file_goes(fer_home)
 @pytest.mark.services
 def test_published_weights_download_from_hugging_face():
     backbone = backbone_named("timm/resnet18.a1_in1k")
-    assert read_weights(backbone, find_weights(backbone)[0])["layer4.0.1.bn2.running_var"].shape == (512,)
+    weights, _ = read_checkpoint(backbone, find_weights(backbone)[0])
+    assert weights["layer4.0.1.bn2.running_var"].shape == (512,)

@@ -7,22 +7,25 @@ to bf16, and the sums between them are fp32, as in hardware that has it.
 
 import contextlib
 import json
+import sys
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import stock
 import torch
 from common import parser
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
-from workloads import arguments_of, crops_in_memory, plan_of
+from workloads import arguments_of, crops_in_memory, plan_of, subsets_of
 
-from fer_core.driver.precompute import cuts_needed
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
 from fer_core.backbones.network import best_precision
-from fer_core.backbones.weights import read_weights
+from fer_core.driver.precompute import activations_for
 from fer_core.store.base import MemoryStore
 from fer_core.training.trainer import Trainer
+from tests.training.rig import cache_activations, store_pixels
 
 CONFIGURATIONS = {
     "freeze-grid": {"freeze": "layer3", "lr_scale": 2.0},
@@ -43,19 +46,14 @@ class Bf16OnFp32Kernels(TorchDispatchMode):
 
 def our_scores(plan, recipe, data, precision):
     job, store = plan.job(precision), MemoryStore()
-    store.values[job.weights[recipe.backbone]] = read_weights(
-        job.backbones[recipe.backbone], plan.weights[recipe.backbone][0]
-    )
-    for name, material in ({"target": plan.target} | {n: s.material for n, s in plan.sources.items()}).items():
-        shards = np.split(data[name]["pixels"], np.cumsum(material.images.shard_sizes)[:-1])
-        store.values |= {k: {"rows": s} for k, s in zip(job.pixel_keys(material.images, recipe), shards, strict=True)}
-    trainer, (cut,) = Trainer(job, store), (cut for cut in cuts_needed(plan, job) if cut.block == recipe.freeze)
-    for images, view in cut.layers:
-        for number, key in enumerate(job.activation_keys(images, recipe, view, cut.block)):
-            store.values[key] = trainer.activations(recipe, images.shard(number), view, [cut.block])[cut.block]
-    cached = frozenset(job.activations(images, recipe, view, cut.block) for images, view in cut.layers)
-    trainer.job = replace(job, cached=cached)
-    return [trainer.fold(recipe, *fold)["accuracy"] for fold in plan.folds[0]]
+    store.values |= plan.weights
+    for name, subset in subsets_of(plan).items():
+        store_pixels(store, job.pixel_step(recipe), subset.images, data[name]["pixels"])
+    trainer, (wanted,) = Trainer(job, store), activations_for(plan, job, [recipe])
+    for subset, view in wanted.readers:
+        cache_activations(trainer, recipe, subset.images, view, [wanted.cut])
+    histories = [trainer.fit(recipe, *fold).history for fold in plan.folds[0]]
+    return [history.curves["val_accuracy"][history.best - 1] for history in histories]
 
 
 def main():

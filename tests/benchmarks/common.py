@@ -24,8 +24,8 @@ def fer(*arguments, fails=False):
 
 
 def sets(**settings):
-    """Options for a grid over exactly these settings."""
-    settings = {"lr_scale": 1, "head_lr_mult": 1, "lr_decay": 1, "weight_decay": 0.01} | settings
+    """Options for a grid over exactly these settings. Norms and biases decay, as they do on the stock side."""
+    settings = {"lr_scale": 1, "head_lr_mult": 1, "lr_decay": 1, "weight_decay": 0.01, "decay_norms": "true"} | settings
     return ["--search", "grid", "--no-prune", *(f"--set={name}={values}" for name, values in settings.items())]
 
 

@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from fer_core.backbones.catalog import BACKBONES
 from fer_core.backbones.network import best_precision
 from fer_core.settings.recipe import Recipe
+from fer_core.training.job import Cut
 from tests.training.rig import Rig
 
 
@@ -36,7 +37,7 @@ def main():
     result = {"device": torch.cuda.get_device_name() if device.type == "cuda" else "cpu", "backbone": backbone.name}
     for freeze in ("none", backbone.blocks[-3]):
         recipe = Recipe(backbone.name, freeze=freeze, optimizer="sgd", batch_size=64, epochs=3, views=3)
-        cuts = [freeze] * (freeze != "none")
+        cuts = [Cut(freeze)] if freeze != "none" else []
         rig = Rig(recipe, None, best_precision(device), device, 10**10, options.images, cuts)
         images = rig.train.images
         data = {"pixels": rig.pixels[images], "labels": np.unique(images.labels, return_inverse=True)[1]}

@@ -6,26 +6,24 @@ Also the highest rates of the driver and of the store, which are what limit a la
 
 import argparse
 import json
+import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from fer_core.records.ledger import Ledger
+from fer_core.runtime.cache import ClusterStore
 from fer_core.runtime.resources import Request
 from fer_core.runtime.session import ray_session
-from fer_core.backbones.catalog import BACKBONES
-from fer_core.search.dispatch import Dispatcher
-from fer_core.runtime.cache import ClusterStore
-from fer_core.records.ledger import Ledger
-from fer_core.search.settings import Tuning
-from fer_core.search.space import Branch, SearchSpace
-from fer_core.search.study import Search
 from fer_core.runtime.tuner import run_trials
 from fer_core.runtime.workers import Context
 from fer_core.store.disk import DiskCache
-from fer_core.settings.recipe import Recipe
+from tests.search.fakes import dispatcher_of, header, space_of, success
 
 FOLDS = 3
 
@@ -34,20 +32,21 @@ FOLDS = 3
 class Sleeper:
     context: Context
     seconds: float
+    outcomes: dict  # by lr_scale
 
     def __call__(self, recipe, outer, fold):
+        started = time.time()
         time.sleep(self.seconds)
-        return {"accuracy": 1 / (1 + abs(recipe.lr_scale - 40))}
+        return replace(self.outcomes[recipe.lr_scale], seconds=time.time() - started)
 
 
 def sweep(trials, seconds):
     """The wall time, and the folds' ledger events."""
-    axes = {"lr_scale": list(range(1, 101)), "head_lr_mult": list(range(1, 21))}
-    space = SearchSpace({"onet": Branch.of(BACKBONES["onet"], Tuning(Recipe()), axes, [])})
-    header, started = {"identity": {"protocol": {"folds": FOLDS, "seed": 0}}}, time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder, Ledger.writing(Path(folder), header) as ledger:
-        search = Search(ledger, 0, "all", space, trials, "tpe", False)
-        run_trials(Dispatcher([search]), Sleeper(Context(None, None, Request(1, 0)), seconds))
+    outcomes = {scale: success(1 / (1 + abs(scale - 40))) for scale in range(1, 101)}
+    space, started = space_of(lr_scale=list(outcomes), head_lr_mult=list(range(1, 21))), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, Ledger.writing(Path(folder), header(FOLDS)) as ledger:
+        sleeper = Sleeper(Context(None, None, Request(1, 0)), seconds, outcomes)
+        run_trials(dispatcher_of(ledger, space, trials, "tpe", False), sleeper)
     return time.perf_counter() - started, [fold for trial in ledger.trials.values() for fold in trial.folds]
 
 
@@ -74,13 +73,13 @@ def main():
         with ray_session(cpus=slots):
             wall, folds = sweep(slots * options.trials_per_slot, options.fold_seconds)
         ideal = options.trials_per_slot * FOLDS * options.fold_seconds
-        span = max(f["time"] for f in folds) - min(f["time"] - f["seconds"] for f in folds)
+        span = max(f.time for f in folds) - min(f.time - f.seconds for f in folds)
         result["efficiency"][slots] = {
             "from_first_fold": round(ideal / span, 3),
             "with_start_up": round(ideal / wall, 3),
         }
     with ray_session(cpus=2):
-        times = sorted(fold["time"] for fold in sweep(200, 0)[1])
+        times = sorted(fold.time for fold in sweep(200, 0)[1])
         result["driver_folds_per_s"] = round(len(times) / (times[-1] - times[0]), 1)
         result["store"] = store_rates()
     print(json.dumps(result))

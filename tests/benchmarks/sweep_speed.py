@@ -57,10 +57,10 @@ def main():
         for precision in options.precision:
             seconds, ledger = run_ours(arguments, Path(scratch), precision)
             if is_sample:
-                per_step = fmean(f["cost"]["own"] for t in ledger.trials.values() for f in t.folds) / VGG_STEPS
+                per_step = fmean(f.cost.own for t in ledger.trials.values() for f in t.folds) / VGG_STEPS
                 result["ours_sample"] = {"seconds": seconds, "seconds_per_step": per_step}
                 seconds = vgg_in_full(seconds, per_step, ledger.step_counts()["activations"]["milliseconds"] / 1000)
-            sides[used := ledger.work[0]["precision"]] = seconds, {t.recipe: t.mean() for t in ledger.trials.values()}
+            sides[used := ledger.work[0].precision] = seconds, {t.recipe: t.accuracy for t in ledger.trials.values()}
             options.precision += ["fp32"] * (precision == "auto" and used == "bf16")
         if not options.ours_only:
             sides["stock"] = run_stock(recipes, data, options.seed, scratch, is_sample)

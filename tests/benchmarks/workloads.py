@@ -3,12 +3,13 @@
 import numpy as np
 from common import sets
 
-from fer_core.cli.sweep import sweep_command, sweep_named
+from fer_core.backbones.backbone import stored_side
+from fer_core.cli.sweep import sweep_command
 from fer_core.driver.options import Options
 from fer_core.driver.plan import make_plan
+from fer_core.driver.sweep import sweep_named
 from fer_core.faces.crop import Framing
-from fer_core.faces.prepare import crop_shard, locate_faces, map_on_cores
-from fer_core.backbones.catalog import stored_side
+from fer_core.faces.prepare import crop_shard
 
 RESNET = ["vgg_face", "--backbone", "timm/resnet18.a1_in1k", "--train-limit", 1000]
 FLIPS = {"size": 112, "shift": "false", "batch_size": 64, "epochs": 3, "lr": 1e-3}
@@ -41,20 +42,21 @@ def plan_of(arguments):
     return make_plan(sweep_named(options.pop("name")), Options(**options))
 
 
+def subsets_of(plan):
+    return {"target": plan.target} | {name: source.subset for name, source in plan.sources.items()}
+
+
 def crops_in_memory(plan):
-    """The stock side's data. Finding the faces here also leaves them in the memo for our side."""
-    recipe, backbone = plan.space.first, plan.space.main.backbone
+    """The stock side's data. Planning has found the faces, and left them in the memo for our side."""
+    recipe, backbone = plan.space.first, plan.space.main.vocabulary.backbone
     size, job = recipe.size or backbone.size, plan.job("fp32")
-    locate_faces(plan.target.dataset, plan.splits[0].test, map_on_cores)
-    materials = {"target": plan.target} | {name: source.material for name, source in plan.sources.items()}
     result = {}
-    for name, material in materials.items():
-        faces = locate_faces(material.dataset, material.rows, map_on_cores)
-        photos = [(material.dataset.records[row].photo(), faces[row]) for row in material.rows]
+    for name, subset in subsets_of(plan).items():
+        photos = [(subset.dataset.records[row].photo(), subset.relatives.faces[row]) for row in subset.rows.tolist()]
         pixels = crop_shard(photos, Framing.of(recipe.input), stored_side(size))["rows"]
         result[name] = {
             "pixels": np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:3], 3))),
-            "labels": np.unique(material.images.labels, return_inverse=True)[1],
+            "labels": np.unique(subset.images.labels, return_inverse=True)[1],
             "folds": [(a.rows, b.rows) for a, b in (plan.folds[0] if name == "target" else [job.sources[name]])],
             **{"size": size, "mean": backbone.mean, "std": backbone.std, "is_source": name != "target"},
         }

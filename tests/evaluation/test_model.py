@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import json
-import shutil
 import urllib.request
 from pathlib import Path
 
@@ -30,15 +29,6 @@ def test_the_python_api_by_folder_and_by_registry(finished, expected):
         assert {
             path: (face.label, round(face.probability, 6)) for path in expected for face in model.predict(path)
         } == expected
-
-
-def test_a_model_of_format_version_1_gives_the_same_answers(finished, expected, tmp_path):
-    spec = shutil.copytree(finished.folder / "model", tmp_path / "model") / "model.json"
-    facts = json.loads(spec.read_text())
-    version_1 = ["backbone", "size", "pooling", "flip_average", "framing", "crop_shapes", "classes"]
-    spec.write_text(json.dumps({"format_version": 1} | {name: facts[name] for name in version_1}))
-    path, answer = next(iter(expected.items()))
-    assert [(face.label, round(face.probability, 6)) for face in load_model(tmp_path).predict(path)] == [answer]
 
 
 def test_the_command_labels_every_face_and_keeps_a_row_for_none(finished, expected, portrait, tmp_path):

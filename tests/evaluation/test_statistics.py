@@ -84,15 +84,17 @@ def test_intervals_over_seeds_cover_the_truth(seed_count, images, accuracy, luck
 def test_class_scores_agree_with_scikit_learn():
     labels, predictions = np.random.default_rng(0).choice(list("abc"), (2, 200), p=[0.6, 0.3, 0.1])
     scores = class_scores(labels, predictions)
-    assert scores["confusion"] == metrics.confusion_matrix(labels, predictions).tolist()
-    assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predictions))
-    ours = [[row[name] for row in scores["per_class"].values()] for name in ("precision", "recall", "f1", "images")]
+    assert scores.confusion == metrics.confusion_matrix(labels, predictions).tolist()
+    assert scores.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(labels, predictions))
+    ours = [
+        [getattr(row, name) for row in scores.per_class.values()] for name in ("precision", "recall", "f1", "images")
+    ]
     assert np.allclose(ours, metrics.precision_recall_fscore_support(labels, predictions))
 
 
 def test_calibration_on_a_worked_example():
     result = calibration(np.array([0.55, 0.55, 0.95, 1.0]), np.array([True, False, True, False]))
-    assert result["error"] == pytest.approx((0.05 + 0.475) / 2)
+    assert result.error == pytest.approx((0.05 + 0.475) / 2)
 
 
 def test_a_column_is_sliced_by_value_or_by_quarter():

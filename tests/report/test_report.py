@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import shutil
@@ -5,8 +6,9 @@ import shutil
 import pytest
 
 from fer_core.files import read_csv
-from fer_core.report.wording import verdict
 from fer_core.records.ledger import Ledger
+from fer_core.records.summary import Lead
+from fer_core.report.wording import verdict
 from tests.support import fer, free_port, serving
 
 HOSTILE = "=<script>alert(1)</script> $x^$ 50%_&"
@@ -26,7 +28,9 @@ def hostile(finished, tmp_path_factory):
 
 def test_users_text_stays_text(hostile):
     assert "<script>" not in (hostile / "report.html").read_text()
-    assert f"'{HOSTILE}" in [row["Class"] for row in read_csv(hostile / "tables" / "classes.csv")]
+    classes = hostile / "tables" / "classes.csv"
+    assert f"'{HOSTILE}" in [row["Class"] for row in csv.DictReader(classes.read_text().splitlines())]
+    assert HOSTILE in [row["Class"] for row in read_csv(classes)]
     assert r"\$x\textasciicircum{}\$ 50\%\_\&" in (hostile / "tables" / "classes.tex").read_text()
     assert r"\<script>" in (hostile / "model" / "README.md").read_text()
 
@@ -46,7 +50,7 @@ def test_the_report_has_every_part_and_faces_only_on_request(finished, tmp_path)
 
 def test_a_difference_is_called_real_only_when_its_interval_leaves_out_zero():
     intervals = [(0.01, 0.1), (-0.01, 0.1), (-0.1, -0.01)]
-    assert [verdict({"same_model": False, "interval": i}) for i in intervals] == ["better", "within noise", "worse"]
+    assert [verdict(Lead(difference=sum(i) / 2, interval=i)) for i in intervals] == ["better", "within noise", "worse"]
 
 
 @pytest.fixture

@@ -6,19 +6,23 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from fer_core.cli.sweep import sweep_named
-from fer_core.runtime.session import ray_session
+from fer_core import run_sweep
 from fer_core.driver import final
-from fer_core.driver.options import Options
-from fer_core.driver.run import run_sweep
 from fer_core.files import read_csv
+from fer_core.runtime.session import ray_session
 from tests.support import fer, summary
 
 ORDERS = ["order:first", "order:second", "order:first>second", "order:second>first"]
 
 
 @pytest.fixture(scope="module")
-def repeats(faces, tmp_path_factory):
+def one_ray():
+    with ray_session():
+        yield
+
+
+@pytest.fixture(scope="module")
+def repeats(faces, tmp_path_factory, one_ray):
     """The folders, and each model's test scores both from the store and from the photos."""
     root, pairs, from_store = tmp_path_factory.mktemp("seeds"), [], final._Runner.test_clean
 
@@ -30,10 +34,10 @@ def repeats(faces, tmp_path_factory):
     settings = ("schedule=direct,msptl", "freeze=conv3", "epochs=2", "views=2", "source_epochs=1", "flip_average=true")
     options = {"source": (faces / "first", faces / "second"), "backbone": "onet", "set": settings, "trials": 1}
     options |= {"folds": 1, "outer_folds": 2, "compare": "orders", "robustness": "none"}
-    with pytest.MonkeyPatch.context() as patch, ray_session():
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(final._Runner, "test_clean", both_ways)
         for seed in (1, 2):
-            run_sweep(sweep_named("msptl"), Options(faces / "target", seed=seed, out=root / str(seed), **options))
+            run_sweep("msptl", data=faces / "target", seed=seed, out=root / str(seed), **options)
     return [root / "1", root / "2"], pairs
 
 
@@ -49,12 +53,14 @@ def test_every_order_is_tested_at_the_recipe(repeats):
     assert list(baselines) == ["recipe", "direct", "msptl", *ORDERS]
     assert [f"order:{baselines[role]['configurations'][0]['order']}" for role in ORDERS] == ORDERS
     assert baselines["order:first>second"]["lead_of"]["msptl"]["same_model"]
+    assert summary(folder)["trials_finished"] == 2 * (1 + len(ORDERS))  # baselines run beyond --trials
     assert len(read_csv(folder / "tables" / "orders-tested.csv")) == 1 + len(ORDERS)
 
 
-def test_a_sweep_of_one_trial_claims_no_search(repeats):
-    (folder, _), _ = repeats
-    assert "The only configuration tried was" in (folder / "report.html").read_text()
+def test_a_sweep_of_one_trial_claims_no_search(faces, tmp_path, one_ray):
+    options = {"backbone": "onet", "set": ("freeze=conv3", "epochs=2", "views=2"), "robustness": "none"}
+    run_sweep("msptl", data=faces / "target", trials=1, folds=1, outer_folds=2, out=tmp_path, **options)
+    assert "The only configuration tried was" in (tmp_path / "report.html").read_text()
 
 
 def test_combine_gives_the_means_of_the_predictions(repeats):

@@ -3,18 +3,17 @@ from dataclasses import fields, replace
 
 import pytest
 
-from fer_core.cli.sweep import sweep_named
-from fer_core.errors import UserError
 from fer_core.backbones.catalog import BACKBONES, backbone_named
-from fer_core.search.defaults import default_tuning
-from fer_core.search.settings import Space
-from fer_core.search.space import Branch, SearchSpace
+from fer_core.driver.sweep import sweep_named
+from fer_core.errors import UserError
+from fer_core.search.axes import parse_overrides
+from fer_core.search.space import SearchSpace
 from fer_core.settings.recipe import Recipe
-from tests.search.fakes import space_of
+from tests.search.fakes import branch_of, space_of
 
 
 def test_every_setting_can_be_searched():
-    assert set(Space.__annotations__) == {field.name for field in fields(Recipe)} - {"backbone"}
+    assert set(space_of().main.vocabulary.settings) == {field.name for field in fields(Recipe)} - {"backbone", "own"}
 
 
 def test_three_sources_give_16_ordered_subsets_and_two_baselines():
@@ -27,7 +26,17 @@ def test_settings_without_effect_make_no_new_configuration():
     assert space_of("a", source_lr_scale=[1, 2]).size(99) == 2 + 1 + 1
     assert space_of(freeze=["conv4", "dense5"], lr_decay=[0.5, 1]).size(99) == 2
     assert space_of("ab", freeze=["dense5"]).size(99) == 2  # with only a head to train: direct and TL
-    assert space_of(optimizer=["ridge"], steps=[100, 200], min_steps=[0, 9]).size(99) == 1
+    assert space_of(learner=["ridge"], steps=[100, 200], min_steps=[0, 9]).size(99) == 1
+
+
+def test_ridge_can_still_be_written_as_an_optimiser_whose_epochs_are_penalties():
+    expected = list(space_of(learner=["ridge"], penalties=[3]).grid())
+    assert [(recipe.learner, recipe.penalties) for recipe in expected] == [("ridge", 3)]
+    assert list(space_of(**parse_overrides(["optimizer=ridge", "epochs=3"])).grid()) == expected
+    assert list(space_of(recipe=Recipe(optimizer="ridge", epochs=3)).grid()) == expected
+    both = space_of(**parse_overrides(["optimizer=sgd,ridge", "epochs=3"])).grid()
+    descent, ridge = sorted(both, key=lambda recipe: recipe.learner)
+    assert (descent.optimizer, descent.epochs, ridge.learner, ridge.penalties) == ("sgd", 3, "ridge", 3)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +50,7 @@ def test_walking_reaches_exactly_the_grid_and_can_be_retraced(axes):
 
 
 def test_each_backbones_recipe_comes_before_any_other_trial():
-    branches = {n: Branch.of(BACKBONES[n], default_tuning(BACKBONES[n]), {}, []) for n in ("alexnet", "onet")}
+    branches = {n: branch_of(BACKBONES[n], BACKBONES[n].tuning, {}, []) for n in ("alexnet", "onet")}
     assert list(SearchSpace(branches).grid())[:2] == [branch.base for branch in branches.values()]
 
 
@@ -77,14 +86,14 @@ def test_a_bad_setting_is_refused_with_the_choices(axes, message):
 @pytest.mark.parametrize("sweep", ["msptl", "vgg_face", "backbones"])
 def test_every_backbone_starts_from_its_own_recipe_in_every_sweep(sweep, name):
     backbone = backbone_named(name)
-    tuning = sweep_named(sweep).tunings.get(name) or default_tuning(backbone)
-    assert Branch.of(backbone, tuning, {}, ["a"]).title == tuning.title
+    tuning = sweep_named(sweep).tunings.get(name) or backbone.tuning
+    assert branch_of(backbone, tuning, {}, ["a"]).title == tuning.title
 
 
 def test_default_recipes_have_a_floor_on_steps_unless_epochs_are_asked_for():
     def branch(space=None, **overrides):
-        tuning = default_tuning(BACKBONES["onet"])
-        return Branch.of(BACKBONES["onet"], replace(tuning, space=space or {}), overrides, [])
+        tuning = BACKBONES["onet"].tuning
+        return branch_of(BACKBONES["onet"], replace(tuning, space=space or {}), overrides, [])
 
     assert branch(epochs=[6, 12]).title == "onet's default recipe with min_steps=0"
     branches = [branch(), branch(epochs=[2]), branch({"epochs": [6, 8]}), branch(epochs=[2], min_steps=[7])]

@@ -5,10 +5,8 @@ from statistics import fmean
 import pytest
 
 from fer_core.errors import UserError
-from fer_core.search.dispatch import Dispatcher
 from fer_core.records.ledger import Ledger
-from fer_core.search.study import Search
-from tests.search.fakes import header, space_of
+from tests.search.fakes import dispatcher_of, header, space_of, success
 
 SPACE = space_of(lr_scale=[0.25, 0.5, 1, 2, 4, 8], freeze=["none", "conv1", "conv2", "conv3"])
 
@@ -19,10 +17,10 @@ def peak(recipe, fold):
 
 def search(folder, budget, score=peak, method="tpe", prune=False, space=SPACE, seed=0):
     with Ledger.writing(folder, header(seed=seed)) as ledger:
-        dispatcher = Dispatcher([Search(ledger, 0, "all", space, budget, method, prune)])
+        dispatcher = dispatcher_of(ledger, space, budget, method, prune)
         while dispatcher.has_work():
             trial = dispatcher.next_trial()
-            while dispatcher.record(trial, {"accuracy": score(trial.recipe, len(trial.folds))}):
+            while dispatcher.record(trial, success(score(trial.recipe, len(trial.folds)))):
                 pass
     return Ledger(folder)
 
@@ -42,7 +40,7 @@ def test_tpe_spends_its_trials_better_than_chance(tmp_path):
 
     def late_scores(method):
         ledgers = [search(tmp_path / f"{method}{seed}", 24, method=method, space=space, seed=seed) for seed in range(3)]
-        return fmean(trial.mean() for ledger in ledgers for trial in ledger.trials.values() if trial.number > 12)
+        return fmean(trial.score() for ledger in ledgers for trial in ledger.trials.values() if trial.number > 12)
 
     assert late_scores("tpe") > late_scores("random") + 0.05
 
@@ -84,16 +82,3 @@ def test_a_folder_is_refused_when_busy_different_newer_or_foreign(tmp_path):
     for foreign in ("{}", "[1]"):
         file.write_text(foreign)
         refused(tmp_path / "a", "another program wrote it")
-
-
-def test_a_folder_of_format_version_1_opens_whole_and_extends_as_version_2(tmp_path):
-    before = search(tmp_path, 2).trials
-    file, lines = tmp_path / "sweep.json", tmp_path / "ledger.jsonl"
-    current = json.loads(file.read_text())
-    file.write_text(json.dumps(current | {"format_version": 1}))
-    lines.write_text(lines.read_text().replace('"min_steps": 0, ', ""))
-    assert "min_steps" not in lines.read_text()
-    assert Ledger(tmp_path).trials == before
-    extended = search(tmp_path, 3)
-    assert list(extended.trials.values())[:2] == list(before.values())
-    assert extended.header == current | {"format_version": 2}

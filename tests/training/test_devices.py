@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from fer_core.backbones.network import best_precision
-from fer_core.training.optimizers import Updater
 from fer_core.settings.recipe import Recipe
+from fer_core.training.descent import _Descent
+from fer_core.training.job import Cut
 from fer_core.training.views import training_views
 from tests.training.rig import Rig
 
@@ -21,7 +22,7 @@ def test_resident_and_cached_data_give_the_same_fold(device, monkeypatch):
     precision = best_precision(torch.device(device))
     rigs = [
         Rig(RECIPE, None, precision, device, room, cuts=cuts)
-        for room, cuts in [(0, []), (10**9, []), (10**9, ["conv1"])]
+        for room, cuts in [(0, []), (10**9, []), (10**9, [Cut("conv1")])]
     ]
     first, *others = (rig.fold(RECIPE) for rig in rigs)
     assert first["accuracy"] > 0.9
@@ -31,17 +32,18 @@ def test_resident_and_cached_data_give_the_same_fold(device, monkeypatch):
 @cuda
 def test_a_step_never_waits_for_the_host(monkeypatch):
     recipe = replace(RECIPE, schedule="direct", order="", epochs=1)
-    rig, step, steps = Rig(recipe, device="cuda", device_bytes=10**9), Updater.step, []
+    rig, step, steps = Rig(recipe, device="cuda", device_bytes=10**9), _Descent._take_step, []
 
     def watched(*arguments):
-        step(*arguments)
+        loss = step(*arguments)
         steps.append(1)
         torch.cuda.set_sync_debug_mode("error" if len(steps) < 6 else "default")
+        return loss
 
-    monkeypatch.setattr(Updater, "step", watched)
+    monkeypatch.setattr(_Descent, "_take_step", watched)
     try:
         rig.fold(recipe)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert len(steps) == 6
-    assert rig.trainer.feed(recipe, [rig.train], training_views(recipe, 0)).table.device.type == "cuda"
+    assert rig.trainer.loader(recipe, [rig.train], training_views(recipe)).stored.device.type == "cuda"

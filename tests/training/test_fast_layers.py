@@ -5,25 +5,25 @@ import torch
 from torch import nn
 
 from fer_core.backbones.network import run_frozen
+from fer_core.training.cpu import accelerate
 from fer_core.training.cpu.prelu import PooledPReLU
-from fer_core.training.cpu.winograd import use_winograd
 
 
 @pytest.mark.parametrize("window", [0, 2, 3])
 def test_the_fast_prelu_has_pytorchs_gradients(window):
     x = torch.randn(3, 4, 10, 10).contiguous(memory_format=torch.channels_last).requires_grad_()
-    layer = PooledPReLU(4, window)
-    layer.weight.data = torch.tensor([-0.8, 0.0, 0.3, 1.5])
-    plain = nn.functional.prelu(x, layer.weight)
-    plain = nn.functional.max_pool2d(plain, window, 2, ceil_mode=True) if window else plain
-    upstream = torch.randn_like(plain)
-    torch.testing.assert_close(*(torch.autograd.grad(y, (x, layer.weight), upstream) for y in (layer(x), plain)))
+    plain = nn.Sequential(nn.PReLU(4), nn.MaxPool2d(window, 2, ceil_mode=True) if window else nn.Identity())
+    plain[0].weight.data = torch.tensor([-0.8, 0.0, 0.3, 1.5])
+    accelerate(nn.Sequential(fast := copy.deepcopy(plain)))
+    assert (type(fast[0]), fast[0].window) == (PooledPReLU, window)
+    upstream = torch.randn_like(plain(x))
+    torch.testing.assert_close(*(torch.autograd.grad(n(x), (x, n[0].weight), upstream) for n in (fast, plain)))
 
 
 @pytest.mark.parametrize(("side", "padding", "bias"), [(4, 1, False), (7, 1, True), (10, 0, True), (13, 1, False)])
 def test_winograd_has_the_direct_convolutions_values_and_gradients(side, padding, bias):
     plain = nn.Conv2d(64, 80, 3, padding=padding, bias=bias)
-    use_winograd(fast := copy.deepcopy(plain))
+    accelerate(fast := copy.deepcopy(plain))
     x = torch.randn(16, 64, side, side, requires_grad=True)
     expected, found = plain(x), fast(x)
     assert not torch.equal(found, expected)  # so the fast path ran
@@ -36,7 +36,7 @@ def test_winograd_has_the_direct_convolutions_values_and_gradients(side, padding
 
 
 def test_a_frozen_winograd_layer_ignores_its_batch_and_notices_new_weights():
-    use_winograd(layer := nn.Conv2d(64, 64, 3, padding=1, bias=False).requires_grad_(False))
+    accelerate(layer := nn.Conv2d(64, 64, 3, padding=1, bias=False).requires_grad_(False))
     x = torch.randn(11, 64, 7, 7)
 
     def run(images):

@@ -1,8 +1,8 @@
-"""The tuner and the keeper on a real Ray with one pretend GPU. Folds are scripted, so that faults come on cue."""
+"""The tuner and the cache actor on a real Ray with one pretend GPU. Folds are scripted, so that faults come on cue."""
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -11,18 +11,16 @@ import numpy as np
 import pytest
 import ray
 
-from fer_core.runtime import resources
+from fer_core.errors import UserError
+from fer_core.records.ledger import Ledger
+from fer_core.runtime import cache, resources
 from fer_core.runtime.resources import Request, choose_request
 from fer_core.runtime.session import ray_session
-from fer_core.errors import UserError
-from fer_core.search import keeper
-from fer_core.search.dispatch import Dispatcher
-from fer_core.records.ledger import Ledger
-from fer_core.search.study import Search
 from fer_core.runtime.tuner import run_trials
 from fer_core.runtime.workers import Context
+from fer_core.search.dispatch import Failure
 from fer_core.store.disk import DiskCache
-from tests.search.fakes import header, space_of
+from tests.search.fakes import dispatcher_of, header, space_of, success
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -33,6 +31,9 @@ def cluster():
 
 
 def run(folder, script, trials, gpus=0):
+    """A fold that the script lets pass gives the number of its GPUs in place of its node."""
+    passed = success(0.5)
+
     @dataclass
     class Scripted:
         context: Context
@@ -42,11 +43,11 @@ def run(folder, script, trials, gpus=0):
             with (folder / ".calls").open("a+") as calls:
                 print(call, file=calls, flush=True)
             tries = (folder / ".calls").read_text().split().count(call)
-            return script(call, tries, self.context.request) or {"accuracy": 0.5, "gpus": len(ray.get_gpu_ids())}
+            return script(call, tries, self.context.request) or replace(passed, node=str(len(ray.get_gpu_ids())))
 
     with Ledger.writing(folder, header(folds=2)) as ledger:
-        search = Search(ledger, 0, "all", space_of(lr_scale=list(range(1, 9))), trials, "grid", False)
-        request = run_trials(Dispatcher([search]), Scripted(Context(None, None, Request(1, gpus))))
+        dispatcher = dispatcher_of(ledger, space_of(lr_scale=list(range(1, 9))), trials, "grid", False)
+        request = run_trials(dispatcher, Scripted(Context(None, None, Request(1, gpus))))
     return list(ledger.trials.values()), sorted((folder / ".calls").read_text().split()), request
 
 
@@ -56,7 +57,7 @@ def test_only_the_fold_that_failed_is_redone_and_failures_keep_their_cause(tmp_p
             os.kill(os.getpid(), 9)
         if (call, tries) == ("2.1", 1) or (call == "4.0" and tries <= 4):
             raise RuntimeError("a flaky disk")
-        return {"failure": "diverged", "cause": "diverged: loss was nan"} if call == "3.0" else None
+        return Failure("diverged", "diverged: loss was nan") if call == "3.0" else None
 
     trials, calls, _ = run(tmp_path, script, 4)
     assert [trial.status for trial in trials] == ["complete", "complete", "diverged", "error"]
@@ -67,11 +68,9 @@ def test_only_the_fold_that_failed_is_redone_and_failures_keep_their_cause(tmp_p
 
 
 def test_running_out_of_gpu_memory_gives_each_trial_more_of_the_card(tmp_path):
-    trials, _, request = run(
-        tmp_path, lambda _, __, r: {"failure": "memory", "cause": "out"} if r.gpus < 1 else None, 3, 0.5
-    )
+    trials, _, request = run(tmp_path, lambda _, __, r: Failure("memory", "out") if r.gpus < 1 else None, 3, 0.5)
     assert request.gpus == 1
-    assert [fold["gpus"] for trial in trials for fold in trial.folds] == [1] * 6
+    assert [int(fold.node) for trial in trials for fold in trial.folds] == [1] * 6
 
 
 def test_a_full_disk_ends_the_sweep_and_blames_no_trial(tmp_path):
@@ -96,7 +95,7 @@ def test_requests_follow_what_the_cluster_has(monkeypatch):
 
 
 def test_a_step_is_computed_once_however_many_want_it(tmp_path):
-    store = keeper.ClusterStore.start(DiskCache(tmp_path), 10**6)
+    store = cache.ClusterStore.start(DiskCache(tmp_path), 10**6)
 
     @ray.remote
     def want():
@@ -109,8 +108,8 @@ def test_a_step_is_computed_once_however_many_want_it(tmp_path):
 
 def test_a_dead_holders_claim_is_freed(monkeypatch):
     clock = [0]
-    monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    claims = keeper.Keeper(None, 0)
+    monkeypatch.setattr(cache, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    claims = cache.CacheActor(None, 0)
     assert claims.claim("key", "first") == "yours"
     clock[0] = 10
     claims.renew("key", "first")
