@@ -45,7 +45,7 @@ class Progress:
             rich.progress.SpinnerColumn(),
             rich.progress.BarColumn(bar_width=20),
             rich.progress.TextColumn("{task.description}", markup=False),
-            console=rich.console.Console(stderr=True),
+            console=rich.console.Console(stderr=True, force_jupyter=False),
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,

@@ -23,14 +23,17 @@ def takes_size(network: nn.Module, side: int) -> bool:
         return False
 
 
-def is_same_network(chain: Mapping[str, nn.Module], model: nn.Module, side: int) -> bool:
-    """Whether the blocks, run in order, hold all of the model's weights and compute exactly what it does."""
-    network = nn.Sequential(*chain.values())
+def gives_same_output(chain: Mapping[str, nn.Module], model: nn.Module, side: int) -> bool:
     try:
-        is_equal = torch.equal(probe(network, side), probe(model, side))
+        return torch.equal(probe(nn.Sequential(*chain.values()), side), probe(model, side))
     except _CANT_RUN:
         return False
-    return is_equal and set(network.parameters()) == set(model.parameters())
+
+
+def is_same_network(chain: Mapping[str, nn.Module], model: nn.Module, side: int) -> bool:
+    """Whether the blocks, run in order, hold all of the model's weights and compute exactly what it does."""
+    weights = {weight for block in chain.values() for weight in block.parameters()}
+    return weights == set(model.parameters()) and gives_same_output(chain, model, side)
 
 
 class Method(nn.Module):

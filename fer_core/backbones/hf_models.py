@@ -1,6 +1,7 @@
 """Any vision model of the transformers library as a backbone. No code from a model's repository is run."""
 
 import importlib.util
+import itertools
 import json
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -82,33 +83,32 @@ def _facts(config: str, size: int) -> dict[str, Any]:
 
 
 def _blocks(config: str, published: State | None) -> dict[str, "Module"]:
-    """What comes before the model's list of layers is `stem`, and what comes after it and before pooling is `top`."""
+    """What comes before the model's list of layers is `stem`, and a last norm that its hidden state passes is `top`.
+
+    A model that doesn't run as such a chain stays whole, as the block `body`.
+    """
     from torch import nn
 
-    from fer_core.backbones.chains import HiddenState, is_same_network
+    from fer_core.backbones.chains import HiddenState, gives_same_output
 
     model = _model(json.loads(config), published)
-    for name in ("pooler", "head", "post_layernorm") if hasattr(model, "pre_layrnorm") else ("pooler",):
-        if isinstance(part := getattr(model, name, None), nn.Module) and list(part.parameters()):
-            setattr(model, name, nn.Identity())  # they read the hidden state, and don't change it
-    whole = HiddenState(model)
-    parts = [part for name, child in model.named_children() if name not in ("pooler", "head") for part in _open(child)]
-    lists = [number for number, part in enumerate(parts) if isinstance(part, nn.ModuleList)]
-    if len(lists) != 1:
-        return {"body": whole}
-    before, layers, after = parts[: lists[0]], parts[lists[0]], parts[lists[0] + 1 :]
-    for options in ({}, {"attention_mask": None}):
-        chain: dict[str, nn.Module] = {"stem": nn.Sequential(*map(HiddenState, before))}
-        chain |= {f"block{number}": HiddenState(layer, **options) for number, layer in enumerate(layers.children())}
-        if any(list(part.parameters()) for part in after):
-            chain["top"] = nn.Sequential(*after)
-        if is_same_network(chain, whole, USUAL_SIZE) or is_same_network(chain, whole, _own_size(model)):
-            return chain
-    return {"body": whole}
+    parts = [part for child in model.children() for part in _open(child)]
+    for place, layers in enumerate(parts):
+        if not isinstance(layers, nn.ModuleList):
+            continue
+        for options, top in itertools.product(({}, {"attention_mask": None}), (parts[place + 1 :][:1], [])):
+            chain: dict[str, nn.Module] = {"stem": nn.Sequential(*map(HiddenState, parts[:place]))}
+            chain |= {f"block{number}": HiddenState(layer, **options) for number, layer in enumerate(layers)}
+            chain |= {"top": norm for norm in top}
+            if gives_same_output(chain, HiddenState(model), _own_size(model)):
+                return chain
+    return {"body": HiddenState(model)}
 
 
 def _own_size(model: Any) -> int:
-    return size if isinstance(size := getattr(model.config, "image_size", None), int) else USUAL_SIZE
+    """DINOv2 states 518, at which a pass is slow, and takes any size."""
+    size = getattr(model.config, "image_size", None)
+    return size if isinstance(size, int) and size <= 512 else USUAL_SIZE
 
 
 def _open(part: "Module") -> list["Module"]:
