@@ -46,13 +46,14 @@ def _as_text(facts: dict[str, Any]) -> str:
 
     copies = f"{facts['duplicates']:,} sets of copies, {facts['identical_files']:,} of them with identical files"
     rows = {
-        "Layout": facts["layout"],
+        "Layout": facts["layout"] + listed(facts["notes"], None),
         "Images": f"{facts['images']:,}",
         "Classes": counts(facts["classes"]),
         "Subjects": f"{facts['subjects']:,}" if facts["subjects"] else "not known",
         "Splits": counts(facts["splits"]),
         "Poses": counts(facts["poses"]),
         "Faces": counts(facts["faces"]),
+        "Groups": f"{facts['groups']:,}" + listed(facts["group_notes"], None),
         "Duplicates": copies,
         "Conflicts": f"{facts['label_conflicts']:,} sets of copies disagree on the label"
         + listed([" = ".join(paths) for paths in facts["conflicting_files"]], 3),

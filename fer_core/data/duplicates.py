@@ -1,6 +1,6 @@
 """Finding copies of one photo, including copies that were saved again or resized."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -39,6 +39,11 @@ def join_groups(*memberships: Sequence[Hashable | None]) -> np.ndarray:
     return _components(len(memberships[0]), pairs)
 
 
+def join_pairs(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """`groups`, with those of each pair of rows made one."""
+    return _components(groups.max() + 1, groups[pairs])[groups]
+
+
 def _same_photo(first: np.ndarray, second: np.ndarray, short_side: int) -> bool:
     """Compression spreads a small error everywhere, while another expression changes a few cells a lot.
 
@@ -49,7 +54,7 @@ def _same_photo(first: np.ndarray, second: np.ndarray, short_side: int) -> bool:
     return bool(difference.max() <= slack and difference.mean() <= 0.1 * min(first.std(), second.std()))
 
 
-def _components(count: int, pairs: Iterable[tuple[int, int]]) -> np.ndarray:
-    edges = np.array(list(pairs), np.int64).reshape(-1, 2)
+def _components(count: int, pairs: Sequence[tuple[int, int]] | np.ndarray) -> np.ndarray:
+    edges = np.array(pairs, np.int64).reshape(-1, 2)
     graph = coo_array((np.ones(len(edges), bool), (edges[:, 0], edges[:, 1])), shape=(count, count))
     return connected_components(graph, directed=False)[1]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fer_core.console import counted
 from fer_core.data.dataset import Dataset, SplitBy
 from fer_core.errors import UserError
 from fer_core.store.keys import seed_for
@@ -13,6 +14,7 @@ from fer_core.store.keys import seed_for
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.2
 SOURCE_VALIDATION_SHARE = 0.1
+GROUPING_ADVICE = "`fer data` says what was grouped and why; --group-by or --split-by changes it."
 
 Rows = np.ndarray  # sorted row numbers of one data set
 Fold = tuple[Rows, Rows]  # training rows, validation rows
@@ -40,7 +42,8 @@ def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> li
     """`groups` has a number for each row. Rows with equal numbers stay on one side."""
     seed = protocol.seed
     roles = np.array([record.split for record in dataset.records], str)
-    rows = draw(np.arange(len(dataset)), np.char.add(roles, dataset.labels), protocol.limit, seed_for(seed, "limit"))
+    strata = _numbered([record.split + record.label for record in dataset.records])
+    rows = draw(np.arange(len(dataset)), strata, protocol.limit, seed_for(seed, "limit"))
     is_declared = bool((roles == "test").any())
     if is_declared and protocol.outer_folds > 1:
         raise UserError(f"{dataset.name} declares its own test split, so --outer-folds can't be used with it.")
@@ -57,7 +60,7 @@ def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> li
         if not len(test) or not len(clean):
             raise UserError(
                 f"{dataset.name} has no {'training' if len(test) else 'test'} images left. Training images that "
-                "share a subject, sequence or photo with the declared test split are left out; see --split-by."
+                "share a person, clip or photo with the declared test split are left out. " + GROUPING_ADVICE
             )
         pool = draw(clean, dataset.labels[clean], protocol.train_limit, seed_for(seed, "train limit", number))
         is_validation = roles[pool] == "validation"
@@ -67,7 +70,7 @@ def outer_splits(dataset: Dataset, groups: np.ndarray, protocol: Protocol) -> li
             fold_seed = seed_for(seed, "folds", number)
             held = _held_out(dataset, groups, pool, protocol.folds, VALIDATION_SHARE, fold_seed, "--folds")
         folds = [(pool[~np.isin(groups[pool], groups[validation])], validation) for validation in held]
-        _require_classes(dataset, pool, folds)
+        _require_classes(dataset, groups, rows, pool, folds)
         splits.append(OuterSplit(test, pool, folds, len(rest) - len(clean)))
     return splits
 
@@ -120,6 +123,12 @@ def deal(labels: Sequence[str], groups: Sequence[int], shares: Sequence[float], 
     return np.array([part_of[group] for group in groups])
 
 
+def _numbered(texts: list[str]) -> np.ndarray:
+    """Numbers that sort as the texts do. An array of the texts would make each as wide as the longest."""
+    numbers = {text: number for number, text in enumerate(sorted(set(texts)))}
+    return np.array([numbers[text] for text in texts])
+
+
 def _held_out(
     dataset: Dataset, groups: np.ndarray, rows: Rows, count: int, share: float, seed: int, option: str
 ) -> list[Rows]:
@@ -127,22 +136,37 @@ def _held_out(
     shares = [share, 1 - share] if count == 1 else [1 / count] * count
     available = len(np.unique(groups[rows]))
     if available < len(shares):
-        unit = "subjects or other groups" if dataset.subjects() else "distinct images"
+        is_grouped = len(rows) >= len(shares)
+        unit = "subjects or other groups of related images" if is_grouped else "images"
+        advice = f"Lower {option}, or use more data." if count > 1 else "Use more data."
+        if is_grouped:
+            advice += f" {GROUPING_ADVICE}"
         raise UserError(
-            f"{dataset.name} has too few {unit} to split: {available} where {len(shares)} are needed. "
-            f"{f'Lower {option}, or use' if count > 1 else 'Use'} more data."
+            f"{dataset.name} has too few {unit} to split: {available} where {len(shares)} are needed. {advice}"
         )
     parts = deal(dataset.labels[rows].tolist(), groups[rows].tolist(), shares, seed)
     return [rows[parts == part] for part in range(count)]
 
 
-def _require_classes(dataset: Dataset, pool: Rows, folds: list[Fold]) -> None:
+def _require_classes(dataset: Dataset, groups: np.ndarray, rows: Rows, pool: Rows, folds: list[Fold]) -> None:
+    def cause(labels: set[str]) -> str:
+        """A class that grouping has left with fewer groups than images."""
+        for label in sorted(labels):
+            members = rows[dataset.labels[rows] == label]
+            if (count := len(np.unique(groups[members]))) < len(members):
+                found = f"The {len(members):,} images of {label!r} make {counted(count, 'group')} of related images."
+                return f" {found} {GROUPING_ADVICE}"
+        return ""
+
     classes = set(dataset.labels[pool].tolist())
     if len(classes) < 2:
-        raise UserError(f"The training images of {dataset.name} have one class, {min(classes)!r}. Two are needed.")
+        raise UserError(
+            f"The training images of {dataset.name} have one class, {min(classes)!r}. Two are needed."
+            + cause(set(dataset.labels[rows].tolist()) - classes)
+        )
     for train, _ in folds:
         if missing := classes - set(dataset.labels[train].tolist()):
             raise UserError(
                 f"{dataset.name} has too few examples or subjects of {min(missing)!r}: a fold would train without it. "
-                "Leave the class out with --classes, or use more data."
+                f"Leave the class out with --classes, or use more data.{cause({min(missing)})}"
             )

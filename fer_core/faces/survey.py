@@ -18,12 +18,10 @@ TILE, TILES_ACROSS, MOST_CLASSES = 96, 12, 40
 
 def survey(dataset: Dataset, relatives: Relatives) -> dict[str, Any]:
     records, faces = dataset.records, relatives.faces
-    members = defaultdict(list)
-    for row, group in enumerate(relatives.copies.tolist()):
-        members[group].append(row)
-    copies = [rows for rows in members.values() if len(rows) > 1]
+    copies = _same_faces(dataset, relatives.copies)
     conflicts = [rows for rows in copies if len({records[row].label for row in rows}) > 1]
-    files = Counter(scan.file_digest or scan.digest for scan in dataset.scans)
+    files = Counter((scan.file_digest or scan.digest, r.box) for scan, r in zip(dataset.scans, records, strict=True))
+    sizes = np.bincount(relatives.groups("subject"))
     no_face = sorted(records[row].path for row, face in faces.items() if face.found == "none")
     return {
         "layout": dataset.layout,
@@ -38,10 +36,16 @@ def survey(dataset: Dataset, relatives: Relatives) -> dict[str, Any]:
         "duplicates": len(copies),
         "identical_files": sum(count > 1 for count in files.values()),
         "label_conflicts": len(conflicts),
+        "groups": len(sizes),
+        "largest_group": int(sizes.max()),
+        "grouped_images": int(sizes[sizes > 1].sum()),
+        "notes": list(dataset.notes),
+        "group_notes": list(relatives.notes),
         "fingerprint": dataset.fingerprint,
         "no_face_files": no_face,
         "unreadable_files": dataset.unreadable,
         "duplicate_files": sorted(sorted(records[row].path for row in rows) for rows in copies),
+        "related_files": sorted(sorted(records[row].path for row in rows) for rows in _sets(relatives.groups("image"))),
         "conflicting_files": sorted(sorted(records[row].path for row in rows) for rows in conflicts),
     }
 
@@ -61,3 +65,34 @@ def contact_sheet(dataset: Dataset, faces: Mapping[int, Face]) -> bytes:
         sheet.paste(Image.fromarray(strip.squeeze()), (0, top + caption))
     sheet.save(buffer := io.BytesIO(), "JPEG", quality=90)
     return buffer.getvalue()
+
+
+def _sets(groups: np.ndarray) -> list[list[int]]:
+    members = defaultdict(list)
+    for row, group in enumerate(groups.tolist()):
+        members[group].append(row)
+    return [rows for rows in members.values() if len(rows) > 1]
+
+
+def _same_faces(dataset: Dataset, copies: np.ndarray) -> list[list[int]]:
+    """The sets of copies, parted where their boxes mark different faces in the picture."""
+    sets = []
+    for rows in _sets(copies):
+        faces: list[list[int]] = []
+        for row in rows:
+            if same := next((face for face in faces if _mark_one_face(dataset, face[0], row)), None):
+                same.append(row)
+            else:
+                faces.append([row])
+        sets += [face for face in faces if len(face) > 1]
+    return sets
+
+
+def _mark_one_face(dataset: Dataset, *rows: int) -> bool:
+    """Whether each of two rows' boxes holds the other's centre. A row with no box may mean any face."""
+    boxes = [
+        np.reshape(box, (2, 2)) / (dataset.scans[row].width, dataset.scans[row].height)
+        for row in rows
+        if (box := dataset.records[row].box)
+    ]
+    return all(((low <= box.mean(0)) & (box.mean(0) <= high)).all() for low, high in boxes for box in boxes)

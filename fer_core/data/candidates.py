@@ -1,0 +1,159 @@
+"""The groupings that a set's columns, folders and file names suggest. Most are wrong: the faces decide later."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, combinations, product
+
+import numpy as np
+
+from fer_core.data.dataset import Dataset
+from fer_core.data.labels import fold
+from fer_core.data.layouts import folders as class_folders
+from fer_core.data.names import SEQUENCE_WORDS, SUBJECT_WORDS, are_expressions, is_plain_split, words
+from fer_core.data.record import Record
+from fer_core.errors import UserError, not_one_of
+
+LEAST_VALUES = 3
+MOST_CLASSES = 40
+MOST_PARTS = 5  # from either end of a name, or of a path
+_DATE = r"(?<!\d)(?:19|20)\d\d[-_./]?(?:0[1-9]|1[0-2])[-_./]?(?:0[1-9]|[12]\d|3[01])(?!\d)"
+_HASH = r"(?<![^\W_])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![^\W_])"
+_WORDS = re.compile(rf"{_DATE}|[^\W_]+")
+_PIECES = re.compile(rf"{_DATE}|{_HASH}|\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+# Words that say outright that a value is a circumstance of the photo. Other circumstances fail the test of likeness.
+_CIRCUMSTANCE = re.compile(
+    rf"{_DATE}|(cam|camera|pose|view|yaw|pitch|roll|angle|date|day|fold|split)([\W_]*(id|no|name|\d+))?"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    source: str  # in words, such as "the column actor"
+    values: list[str]  # each row's; an empty one joins nothing
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """A number for each row's value, in order of appearance, or -1."""
+        known = {"": -1}
+        return np.array([known.setdefault(value, len(known) - 1) for value in self.values], np.int32)
+
+
+def suggested(dataset: Dataset) -> Iterator[Candidate]:
+    """Each distinct way to part the rows, the plainest first."""
+    seen = set()
+    paths = relative_paths(dataset.records)
+    # The reader of class folders has made a column of every level but the label's and the split's.
+    levels = () if dataset.layout == class_folders.NAME else _levels(paths)
+    for candidate in chain(_columns(dataset.records), levels, _folders(paths), _names(paths)):
+        key, distinct = hash(candidate.numbers.tobytes()), candidate.numbers.max() + 1
+        if key not in seen and LEAST_VALUES <= distinct < np.count_nonzero(candidate.numbers >= 0):
+            seen.add(key)
+            if not _is_circumstance(set(candidate.values) - {""}):
+                yield candidate
+
+
+def chosen(records: Sequence[Record], group_by: str) -> Candidate:
+    """The grouping that the user asked for, by a column's name or by a pattern."""
+    columns = {fold(name): name for record in records for name in record.columns}
+    if name := columns.get(fold(group_by)):
+        return Candidate(f"the column {name}", [fold(record.columns.get(name, "")) for record in records])
+    for role, names in (("subject", SUBJECT_WORDS), ("sequence", SEQUENCE_WORDS)):
+        if "(" not in group_by and names & set(words(group_by)) and any(getattr(r, role) for r in records):
+            return Candidate(f"the {role}", [""] * len(records))  # the reader took that column, so it holds already
+    try:
+        pattern = re.compile(group_by)
+    except re.error as error:
+        raise UserError(f"--group-by {group_by!r} is neither a column nor a regular expression: {error}.") from None
+    if not pattern.groups:
+        raise not_one_of("--group-by, unless it is a pattern with a (group),", group_by, ["auto", "none", *columns])
+    for parents in range(3):  # the user may count from above the folder that all the images share
+        found = [pattern.search(path) for path in relative_paths(records, parents)]
+        if any(values := [match[1] or "" if match else "" for match in found]):
+            return Candidate(f"the pattern {group_by}", values)
+    raise UserError(f"--group-by {group_by!r} matches no image's path, such as {relative_paths(records)[0]!r}.")
+
+
+def relative_paths(records: Sequence[Record], parents: int = 0) -> list[str]:
+    """From the deepest folder that holds every image, or from one of its parents."""
+    paths = [record.path.replace(os.sep, "/") if record.has_file else _name_in_table(record) for record in records]
+    shared = os.path.commonprefix([path for path in paths if path]).split("/")[: -1 - parents]  # noqa: RUF071
+    start = sum(len(folder) + 1 for folder in shared)
+    return [path[start:] for path in paths]
+
+
+def _name_in_table(record: Record) -> str:
+    """An image inside a table may still have the name that its file had."""
+    return next((value for value in record.columns.values() if value.endswith((".jpg", ".jpeg", ".png"))), "")
+
+
+def _columns(records: Sequence[Record]) -> Iterator[Candidate]:
+    for name in sorted({name for record in records for name in record.columns}):
+        if not _CIRCUMSTANCE.fullmatch(fold(name)):
+            yield Candidate(f"the column {name}", [fold(record.columns.get(name, "")) for record in records])
+
+
+def _levels(paths: list[str]) -> Iterator[Candidate]:
+    """A folder's own name, counted from the top or from the file."""
+    levels = [path.split("/")[:-1] for path in paths]
+    for depth in range(min(MOST_PARTS, max(map(len, levels)))):
+        yield Candidate(f"folder level {depth + 1}", ["".join(folders[depth : depth + 1]) for folders in levels])
+        yield Candidate("a folder's name", ["".join(folders[::-1][depth : depth + 1]) for folders in levels])
+
+
+def _folders(paths: list[str]) -> Iterator[Candidate]:
+    """Several levels together, since every person or class may have a `clip1`."""
+    levels = [path.split("/")[:-1] for path in paths]
+    for start, end in combinations(range(min(MOST_PARTS, max(map(len, levels)))), 2):
+        values = ["/".join(folders[start : end + 1]) if folders[end:] else "" for folders in levels]
+        yield Candidate(f"folder levels {start + 1} to {end + 1}", values)
+
+
+def _names(paths: list[str]) -> Iterator[Candidate]:
+    """Runs of a name's words, then of its smaller pieces, then cuts through a piece."""
+    stems = [re.sub(r"\.\w{2,5}$", "", path.rpartition("/")[2]) for path in paths]
+    folders = [path.rpartition("/")[0] for path in paths]
+    wholes, pieces = ([pattern.findall(stem) for stem in stems] for pattern in (_WORDS, _PIECES))
+    for names in [wholes] if wholes == pieces else [wholes, pieces]:
+        for span in _spans({len(parts) for parts in names}):
+            values = ["_".join(parts[span]).casefold() for parts in names]
+            yield Candidate("a part of the file name", values)
+            if span.start == 0 and any(folders):  # each folder may number its people or clips afresh
+                pairs = zip(folders, values, strict=True)
+                yield Candidate("the folder and the start of the file name", [v and f"{f}/{v}" for f, v in pairs])
+    for position in range(min(MOST_PARTS, *map(len, pieces))):
+        yield from _cuts([parts[position] for parts in pieces], ["_".join(parts[:position]) for parts in pieces])
+
+
+def _spans(lengths: set[int]) -> list[slice]:
+    """Each end of a run is counted from the name's start or from its end."""
+    most = min(MOST_PARTS, max(lengths))
+    starts, stops = [*range(most), *range(-most, 0)], [*range(1, most + 1), None, *range(-most + 1, 0)]
+    spans: dict[tuple[range, ...], slice] = {}
+    for span in (slice(start, stop) for start, stop in product(starts, stops)):
+        spans.setdefault(tuple(range(length)[span] for length in lengths), span)
+    return [spans[runs] for runs in sorted(filter(any, spans), key=lambda runs: sum(map(len, runs)))]
+
+
+def _cuts(pieces: list[str], before: list[str]) -> Iterator[Candidate]:
+    """Fields of a fixed width, as in `0712` or `KAHA`. A serial number's tail takes too many values to be a field."""
+    width = len(pieces[0])
+    if width > 8 or any(len(piece) != width for piece in pieces):
+        return
+    for cut in range(1, width):
+        tails = {piece[cut:] for piece in pieces}
+        if len(tails) <= min(len(pieces) / 3, 10 ** (width - cut) * 0.9):
+            heads = [
+                f"{start}_{piece[:cut]}".strip("_").casefold() for start, piece in zip(before, pieces, strict=True)
+            ]
+            yield Candidate("a part of the file name", heads)
+            yield Candidate("a part of the file name", [piece[cut:].casefold() for piece in pieces])
+
+
+def _is_circumstance(values: set[str]) -> bool:
+    """Whether the values are the usual words for expressions, splits, dates, cameras or poses."""
+    if len(values) <= MOST_CLASSES and are_expressions(values) and not any(char.isdigit() for char in "".join(values)):
+        return True
+    return all(is_plain_split(value) or _CIRCUMSTANCE.fullmatch(fold(value)) for value in values)
