@@ -1,5 +1,6 @@
 """Which of a table's columns mean what: as the user says, by their names, or by what they hold."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -81,9 +82,15 @@ def column_roles(table: Table, path: str, rows: Sequence[Cells], hints: Hints) -
     return roles | _box(table, _free(table, roles, hints), hints)
 
 
+def first_labels(table: Table) -> set[str]:
+    """Some values of the columns that are named as labels."""
+    names = _named("label", table.header)
+    return {cells[name] for _, cells in itertools.islice(table.rows(), 1000) for name in names} if names else set()
+
+
 def likely_labels(names: Iterable[str], rows: Sequence[Cells]) -> list[str]:
     """The columns that could be labels, going by their values: those that hold expressions, or else any that recur."""
-    values = {name: {row.get(name, "") for row in rows} - {""} for name in names}
+    values = {name: {row.get(name, "") for row in rows} - {""} for name in names if not name.startswith("pred")}
     few = {name: own for name, own in values.items() if 1 < len(own) <= MAX_LIKELY_CLASSES}
     certain = [name for name, own in few.items() if are_expressions(own)]
     return certain or [name for name, own in few.items() if len(own) < len(rows)]

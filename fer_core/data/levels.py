@@ -60,17 +60,25 @@ class Levels:
         pairs = {(fold(parts[level]), fold(parts[above])) for parts in self.parts.values() if len(parts) > level}
         return len(pairs) > len({name for name, _ in pairs})
 
+    def echoes(self, level: int, other: int) -> bool:
+        """Whether two levels have the same name on every path, as when each class was unzipped into its own folder."""
+        return all(parts[level] == parts[other] for parts in self.parts.values() if len(parts) > max(level, other))
+
     def apply(self, reading: Reading, roles: Sequence[str]) -> None:
         """Give the records what the levels say, and note it. A role that they have already yields only to `given`."""
+        if not roles:
+            return
         records = [record for record in reading.records if record.has_file]
         taken = [role for role in LEVEL_ROLES if any(getattr(record, role) for record in records)]
         columns = {name for record in records for name in record.columns}
         said = []
         for level, role in enumerate(roles):
             is_given = level < len(self.given)
-            if role == "ignore" and not is_given:
-                continue
             names = [self.name(record, level) for record in records]
+            if role == "ignore" and not is_given:
+                if len(set(names)) == 1:
+                    continue
+                role = f"folder{level + 1}"
             if not is_given and role != "label":
                 is_news = role in LEVEL_ROLES and role not in taken
                 if not is_news and (same := next((r for r in taken if _repeats(names, records, r)), None)):

@@ -41,15 +41,11 @@ def _as_written(folder: str, cell: str) -> str:
 
 
 def _search(table: Path, cell: str, tree: Tree, split: Role) -> str:
-    """The one image whose path ends as the cell does. The cell may lack the first folders, or the extension."""
+    """The one image whose path ends as the cell does. Its first folders and its extension may differ."""
     written = PurePosixPath(cell)
-    has_suffix = names_image(cell)
-    namesakes = tree.by_stem.get(written.stem if has_suffix else written.name, [])
-    found = [
-        path
-        for path in namesakes
-        if (not has_suffix or path.name == written.name) and _end_alike(written.parts[:-1], path, tree)
-    ]
+    namesakes = tree.by_stem.get(written.stem if names_image(cell) else written.name, [])
+    found = [path for path in namesakes if _end_alike(written.parts[:-1], path, tree)]
+    found = [path for path in found if path.name == written.name] or found
     if len(found) > 1:
         found = [path for path in found if table.parent in path.parents] or found
         found = [path for path in found if split and split in map(split_named, tree.short(path).split("/"))] or found

@@ -22,6 +22,8 @@ _SPLIT_WORDS: dict[Role, str] = {
     "test": "test testing tests tst privatetest holdout heldout prueba teste 测试 测试集",
 }
 _SPLITS = {word: role for role, spellings in _SPLIT_WORDS.items() for word in spellings.split()}
+# These could be people's initials, so they count only together.
+_SHORT_SPLITS: dict[str, Role] = {"tr": "train", "va": "validation", "val": "validation", "te": "test", "ts": "test"}
 _CONTAINER = (
     r"(?:image|img|pic|picture|photo|file|frame|face|data|dataset|set|split|sample|crop|thumbnail|thumb|annotation)s?"
     r"|raw|originals?|aligned|cropped|resized|processed|jpe?g|png"
@@ -57,6 +59,8 @@ def split_named(name: str) -> Role:
 def splits_named(names: Collection[str]) -> dict[str, Role]:
     """Each name's split. Beside a validation split and no test split, `eval` is the test split."""
     roles = {name: split_named(name) for name in names}
+    if "tr" in (short := set(map(str.casefold, names))) and len(short) > 1 and short <= _SHORT_SPLITS.keys():
+        return {name: _SHORT_SPLITS[name.casefold()] for name in names}
     evals = [name for name in names if roles[name] == "validation" and "eval" in name.casefold()]
     if "test" not in roles.values() and len(evals) < list(roles.values()).count("validation"):
         roles.update(dict.fromkeys(evals, "test"))
@@ -86,7 +90,7 @@ def are_expressions(names: Collection[str]) -> bool:
 
 def kind_of(names: Collection[str]) -> Kind:
     """What the folders of one level are, going by their names."""
-    if all(map(split_named, names)):
+    if all(splits_named(names).values()):
         return "split"
     if are_expressions(names):
         return "classes"
@@ -95,9 +99,10 @@ def kind_of(names: Collection[str]) -> Kind:
     if all(re.fullmatch(r"[+-]?\d+(\.\d+)?", name) for name in names):
         return "serial" if _are_serials([name.lstrip("+-").partition(".")[0] for name in names]) else "numbers"
     numbered = [parts for name in names if any(map(str.isdecimal, parts := words(name)))]
+    first, *other_firsts = {parts[0] if len(parts := words(name)) > 1 else "" for name in names}
     for kind, prefixes in _PREFIXES.items():
         count = sum(parts[0] in prefixes and parts[1].isdecimal() for parts in numbered)
-        if count == len(names):
+        if count == len(names) or (first in prefixes and len(first) > 2 and not other_firsts):
             return kind
         if kind != "classes" and 2 * count > len(names):
             return "serial"

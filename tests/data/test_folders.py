@@ -32,6 +32,7 @@ def test_plain_class_folders_need_no_option(tmp_path, names):
         ("fer-train-2", "fer-holdout"),
         ("TrainImages", "EvalImages"),
         ("1_train", "2_test"),
+        ("tr", "te"),
         ("entraînement", "test"),
     ],
 )
@@ -50,6 +51,7 @@ def test_split_folders_in_any_spelling_and_place(tmp_path, train, test, form):
         ("anna/happy anna/sad bob/sad", {"happy   anna", "sad   anna", "sad   bob"}),
         ("000/cat 000/dog 001/cat", {"cat   000", "dog   000", "cat   001"}),
         ("Dark/P001/Fear Weak/P001/Fear Weak/P002/Anger", {"fear p001  dark", "fear p001  weak", "angry p002  weak"}),
+        ("happy/happy sad/sad", {"happy", "sad"}),
         ("train/train/happy train/train/sad test/sad", {"happy", "sad"}),
     ],
 )
@@ -59,7 +61,17 @@ def test_other_levels_are_people_clips_or_columns(tmp_path, folders, expected):
 
 
 @pytest.mark.parametrize(
-    "folders", ["s01 s02", "00000 01000", "shard_0 shard_1", "vp01 vp02", "F01 M01", "raw aligned"]
+    "folders",
+    [
+        "s01 s02",
+        "00000 01000",
+        "shard_0 shard_1",
+        "vp01 vp02",
+        "F01 M01",
+        "subject_ann subject_bo",
+        "part-a part-b",
+        "raw aligned",
+    ],
 )
 def test_people_and_shards_become_classes_only_on_request(tmp_path, folders):
     draw(tmp_path, folders)

@@ -209,3 +209,13 @@ def test_a_table_over_a_limit_is_refused_quickly(flat, rows, message):
     start = time.process_time()
     offers(flat, message)
     assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [("name,label", "anna,calm", "bob,tense"), ("file,label", "gone.png,x"), ("file,mood", "a.png,sad", "b.png,joy")],
+)
+def test_people_do_not_become_classes_beside_a_table_that_cannot_be_used(tmp_path, lines):
+    draw(tmp_path, "anna/a.png bob/b.png")
+    write(tmp_path / "info.csv", *lines)
+    assert seen(tmp_path, "label", **offers(tmp_path, "info.csv")[0]) == {"anna", "bob"}

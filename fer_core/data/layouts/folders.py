@@ -27,6 +27,8 @@ class NoLabels(UserError):
 
 def read(tree: Tree, hints: Hints) -> Reading | None:
     """Raises a `UserError` if there are folders, but no one level of them can be taken for the classes."""
+    if len(set(map(folder_of, map(str, tree.images)))) < 2 and not hints.levels:
+        return None
     if tree.named(r".*\.pts") and tree.mostly_named(r"(in|out)door_\d+") and not hints.levels:
         raise NoLabels(f"{tree.root} looks like 300W, which has no expression labels. List them in a manifest.csv.")
     reading = Reading(NAME, [])
@@ -60,7 +62,7 @@ def _class_level(tree: Tree, levels: Levels, paths: Sequence[str]) -> int:
         rivals = [n for n in rivals if levels.recurs(n, level) or levels.kinds[level] == "numbers"]
         varied = [n for n in range(level) if len(levels.names[n]) > 1 and levels.kinds[n] != "split"]
         rivals += [n for n in varied if not levels.recurs(level, n)]
-    if rivals:
+    if rivals := [n for n in rivals if not levels.echoes(n, level)]:
         choices = "".join(f"\n  {levels.describe(n)}: {levels.option(n)}" for n in sorted([level, *rivals]))
         raise UserError(
             f"More than one folder level of {tree.root} could be the classes. Say which, and write subject, sequence "

@@ -26,9 +26,9 @@ def read(tree: Tree, hints: Hints) -> Reading | None:
     if len(lines) != len(names):
         raise UserError(f"{labels} has {len(lines):,} lines for {len(names):,} images, so they can't be paired.")
     paths = {path.stem: path for path in tree.images}
+    files = (paths.get(name.partition(".")[0]) or labels.parent / "files" / name for name in names)
     records = [
-        _record(paths.get(Path(name).stem, labels.parent / "files" / name), words, f"{labels}, line {number}")
-        for name, (number, words) in zip(names, lines, strict=True)
+        _record(file, words, f"{labels}, line {number}") for file, (number, words) in zip(files, lines, strict=True)
     ]
     note = f"Read GENKI-4K's smiles and poses from {tree.short(labels)}, whose lines are in the images' order."
     return Reading(NAME, records, [note], [labels, *lists], source=tree.short(labels))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import methodcaller
 from pathlib import Path
 
-from fer_core.data.columns import columns_option, header_tests, likely_labels
+from fer_core.data.columns import columns_option, first_labels, header_tests, likely_labels
 from fer_core.data.hints import Hints
 from fer_core.data.labels import fold
 from fer_core.data.layouts import manifest
@@ -25,27 +25,31 @@ MAX_TEXTS_IN_A_FOLDER = 20  # more .txt or .json files than this describe one im
 class Tables:
     labelled: list[Reading] = field(default_factory=list)
     unlabelled: list[Reading] = field(default_factory=list)  # they list images, and no column is known to be a label
+    unplaced: dict[Path, set[str]] = field(default_factory=dict)  # the labels of those that name no image here
     faults: dict[Path, UserError] = field(default_factory=dict)
+
+    @property
+    def broken(self) -> list[UserError]:
+        """The faults of files that must be tables. Anything can be in a .txt or .json file."""
+        return [fault for path, fault in self.faults.items() if not _is_text(path)]
 
 
 def table_files(tree: Tree) -> list[Path]:
     """The files that may be tables of the whole set, which those that go with one image are not."""
     files = tree.named(FILE_NAME)
-    texts = Counter(path.parent for path in files if is_text(path))
+    texts = Counter(path.parent for path in files if _is_text(path))
     return [
         path
         for path in files
-        if not is_text(path)
+        if not _is_text(path)
         or _is_manifest(path)
         or (texts[path.parent] <= MAX_TEXTS_IN_A_FOLDER and path.stem not in tree.by_stem)
     ]
 
 
-def meant_table(tree: Tree) -> Path | None:
-    """The table that the user gave, or named `manifest` and put at the top."""
-    if not tree.root.is_dir():
-        return tree.root
-    found = [path for path in tree.named(FILE_NAME) if _is_manifest(path) and not is_text(path)]
+def manifest_in(tree: Tree) -> Path | None:
+    """The one table named `manifest`, if it lies at the top, above every image."""
+    found = [path for path in tree.named(FILE_NAME) if _is_manifest(path) and not _is_text(path)]
     rest = [*map(str, tree.images), *map(str, found)] if found else []
     found = [path for path in found if all(map(methodcaller("startswith", f"{path.parent}{os.sep}"), rest))]
     return found[0] if len(found) == 1 else None
@@ -59,12 +63,16 @@ def read_tables(tree: Tree, files: Collection[Path], hints: Hints, is_meant: boo
             for table in tables:
                 if reading := manifest.read(table, tree, hints, is_meant and len(tables) == 1):
                     parts[_family(table, tree), has_labels(reading)].append((table, reading))
+                elif labels := first_labels(table):
+                    found.unplaced[path] = labels
         except UserError as error:
             if is_meant:
                 raise
             found.faults[path] = error
     for (_, is_labelled), members in parts.items():
         (found.labelled if is_labelled else found.unlabelled).extend(_joined(members, tree))
+    for path in (reading.tables[0] for reading in found.labelled if not reading.records):
+        found.faults[path] = UserError(f"{path}: every label is empty.")
     found.labelled = [reading for reading in found.labelled if reading.records]
     return _chosen_table(tree, found, files, hints.table) if hints.table else found
 
@@ -99,7 +107,7 @@ def with_label(reading: Reading, column: str) -> str:
     return f"--columns {shlex.quote(f'{roles},label={column}')}"
 
 
-def is_text(path: Path) -> bool:
+def _is_text(path: Path) -> bool:
     return path.suffix.lower() in (".txt", ".json")
 
 
