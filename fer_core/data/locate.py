@@ -15,14 +15,17 @@ from fer_core.errors import UserError
 def locate(table: Path, cells: Sequence[str], tree: Tree, split: Role = "") -> list[str] | None:
     """Each cell's absolute path, or None if the table names no file that exists.
 
-    Paths are absolute or relative to the table. Only if none of them leads to a file are they looked for in the tree,
-    so a missing image is never replaced by its namesake.
+    Paths are absolute or relative to the table. Only if none of them leads to a file are they looked for, below the
+    table and then in the whole tree, so a missing image is never replaced by its namesake.
     """
     paths = as_written(table, cells)
     if any(map(os.path.isfile, paths)):
         return paths
-    found = [_search(table, cell.replace("\\", "/"), tree, split) for cell in cells]
-    return [own or path for own, path in zip(found, paths, strict=True)] if any(found) else None
+    for scope in [tree] if table.parent == tree.root else [Tree(table.parent), tree]:
+        found = [_search(table, cell.replace("\\", "/"), scope, split) for cell in cells] if scope.images else []
+        if any(found):
+            return [own or path for own, path in zip(found, paths, strict=True)]
+    return None
 
 
 def as_written(table: Path, cells: Sequence[str]) -> list[str]:
@@ -43,11 +46,11 @@ def _as_written(folder: str, cell: str) -> str:
 def _search(table: Path, cell: str, tree: Tree, split: Role) -> str:
     """The one image whose path ends as the cell does. Its first folders and its extension may differ."""
     written = PurePosixPath(cell)
-    namesakes = tree.by_stem.get(written.stem if names_image(cell) else written.name, [])
-    found = [path for path in namesakes if _end_alike(written.parts[:-1], path, tree)]
+    parts = (*written.parts[:-1], written.stem if names_image(cell) else written.name)
+    endings = [parts, *(("/", *parts[start:]) for start in range(1, len(parts)))]
+    found = next(filter(None, map(tree.by_ending.get, endings)), [])
     found = [path for path in found if path.name == written.name] or found
     if len(found) > 1:
-        found = [path for path in found if table.parent in path.parents] or found
         found = [path for path in found if split and split in map(split_named, tree.short(path).split("/"))] or found
     if len(found) > 1:
         raise UserError(
@@ -55,8 +58,3 @@ def _search(table: Path, cell: str, tree: Tree, split: Role) -> str:
             "Write its paths relative to the table."
         )
     return str(found[0]) if found else ""
-
-
-def _end_alike(folders: tuple[str, ...], path: Path, tree: Tree) -> bool:
-    actual = path.parts[len(tree.root.parts) : -1]
-    return all(a == b for a, b in zip(reversed(folders), reversed(actual), strict=False))

@@ -30,7 +30,7 @@ class Listing(NamedTuple):
 class Tree:
     root: Path  # a file or a folder
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.root if self.root.is_dir() else self.root.parent
 
@@ -73,6 +73,20 @@ class Tree:
         for path in self.images:
             found[path.stem].append(path)
         return dict(found)
+
+    @cached_property
+    def by_ending(self) -> dict[tuple[str, ...], list[Path]]:
+        """The images under each ending of their paths, without the extension. A whole path starts with a slash."""
+        found = defaultdict(list)
+        for path in self.images:
+            parts = ("/", *path.parts[len(self.root.parts) : -1], path.stem)
+            for start in range(len(parts)):
+                found[parts[start:]].append(path)
+        return dict(found)
+
+    @cached_property
+    def has_landmarks(self) -> bool:
+        return bool(self.named(r".*\.pts"))
 
     def named(self, pattern: str) -> list[Path]:
         """The files other than images whose names match."""

@@ -219,3 +219,10 @@ def test_people_do_not_become_classes_beside_a_table_that_cannot_be_used(tmp_pat
     draw(tmp_path, "anna/a.png bob/b.png")
     write(tmp_path / "info.csv", *lines)
     assert seen(tmp_path, "label", **offers(tmp_path, "info.csv")[0]) == {"anna", "bob"}
+
+
+def test_each_persons_table_names_that_persons_images(tmp_path):
+    for person, label in {"s1": "x", "s2": "y"}.items():
+        draw(tmp_path / person, "frames/1.png")
+        write(tmp_path / person / "labels.csv", "file,label", f"1.jpg,{label}")
+    assert seen(tmp_path, "subject", "label") == {"s1 x", "s2 y"}

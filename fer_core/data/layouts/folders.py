@@ -29,7 +29,7 @@ def read(tree: Tree, hints: Hints) -> Reading | None:
     """Raises a `UserError` if there are folders, but no one level of them can be taken for the classes."""
     if len(set(map(folder_of, map(str, tree.images)))) < 2 and not hints.levels:
         return None
-    if tree.named(r".*\.pts") and tree.mostly_named(r"(in|out)door_\d+") and not hints.levels:
+    if tree.has_landmarks and tree.mostly_named(r"(in|out)door_\d+") and not hints.levels:
         raise NoLabels(f"{tree.root} looks like 300W, which has no expression labels. List them in a manifest.csv.")
     reading = Reading(NAME, [])
     reading.leave_out(tree, _nested_copies(tree.images), "in a second, nested copy of the same folders")
@@ -108,7 +108,7 @@ def _require_one_depth(tree: Tree, levels: Levels, level: int) -> None:
 def _require_no_better_labels(tree: Tree, levels: Levels, level: int, paths: Sequence[str]) -> None:
     """Folders with arbitrary names are the classes only if nothing suggests that the labels are elsewhere."""
     option = f"If {levels.describe(level)} is the classes, add {levels.option(level)}"
-    if tree.named(r".*\.pts"):
+    if tree.has_landmarks:
         raise NoLabels(f"{tree.root} looks like a set of landmarks, which has no labels. {_TABLE_ADVICE} {option}")
     depths = [levels.parts[folder_of(path)] for path in paths]
     if 2 * sum(len(parts) <= level and not any(map(split_named, parts)) for parts in depths) > len(paths):

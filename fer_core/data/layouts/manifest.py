@@ -40,7 +40,7 @@ def read(table: Table, tree: Tree, hints: Hints, is_meant: bool) -> Reading | No
         return None
     roles = column_roles(table, path, rows, hints)
     splits = _splits(roles["split"], rows) if "split" in roles else {}
-    has_points = not tree.root.is_dir() or bool(tree.named(r".*\.pts"))
+    has_points = not tree.root.is_dir() or tree.has_landmarks
     kept = [name for name in rows[0] if name not in hints.ignored and _is_kept(name, roles, table)]
     for line, cells, record in zip(lines, rows, records, strict=True):
         try:
@@ -69,7 +69,7 @@ def _images(table: Table, cells: list[str], column: str, tree: Tree, split: Role
     files = table.images() if column == table.embedded else []
     if any(files):
         return [Record(f"{table.path}#{row}", "", embedded=file or b"") for row, file in enumerate(files)]
-    paths = locate(table.path, cells, tree if tree.root.is_dir() else Tree(tree.folder), split)
+    paths = locate(table.path, cells, tree, split)
     return [Record(path, "") for path in paths or (as_written(table.path, cells) if is_meant else [])]
 
 
