@@ -4,15 +4,13 @@ import difflib
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from fer_core.data.duplicates import copy_groups, join_groups
 from fer_core.data.hints import LEVEL_ROLES, Hints
 from fer_core.data.labels import BASIC, canonical, fold
 from fer_core.data.layouts import read_data
@@ -23,8 +21,8 @@ from fer_core.data.tree import Tree
 from fer_core.errors import UserError, not_one_of
 from fer_core.store.keys import digest
 
-SplitBy = Literal["subject", "sequence", "image"]
 MAX_UNREADABLE_SHARE = 0.05
+GREY_SHARE = 0.95  # of the training images, above which a model has seen too little colour to be shown any
 
 
 @dataclass(frozen=True)
@@ -80,22 +78,9 @@ class Dataset:
         return np.array([id_ ^ salts[hint] for id_, hint in zip(ids, hints, strict=True)], np.uint64)
 
     @cached_property
-    def copies(self) -> np.ndarray:
-        return copy_groups(self.scans)
-
-    @cached_property
     def fingerprint(self) -> str:
         votes = [record.votes for record in self.records if record.votes]
         return digest(self.ids, [(r.label, r.subject, r.sequence, r.split) for r in self.records] + votes)
-
-    def groups(self, by: SplitBy = "subject") -> np.ndarray:
-        """Rows with equal numbers must stay on one side of every split. Copies do so under every rule."""
-        memberships: list[list[Hashable | None]] = [self.copies.tolist()]
-        if by != "image":
-            memberships.append([(r.subject, r.sequence) if r.sequence else None for r in self.records])
-        if by == "subject":
-            memberships.append([r.subject or None for r in self.records])
-        return join_groups(*memberships)
 
     def class_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.labels.tolist()).items()))
@@ -138,13 +123,16 @@ def load(selection: Selection) -> Dataset:
     for cause, paths in sorted(causes.items()):
         reading.leave_out(tree, paths, f"as unreadable ({cause})")
     readable.sort(key=lambda pair: (pair[1].digest, pair[0].box or (), pair[0].split, pair[0].path))
+    trained = [result.is_grey for record, result in readable if record.split != "test"]
+    if is_grey := bool(trained) and sum(trained) >= GREY_SHARE * len(trained):
+        reading.notes.append("The images are grey, so a model of them turns every photo grey.")
     dataset = Dataset(
         selection.name,
         reading.layout,
         [pair[0] for pair in readable],
         [pair[1] for pair in readable],
         unreadable,
-        selection.grey,
+        selection.grey or is_grey,
         tuple(reading.notes),
     )
     if not readable:

@@ -17,8 +17,9 @@ from fer_core.store import memo
 from fer_core.store.keys import code_version
 
 THUMBNAIL_SIDE = 24
+GREY_LEVELS = 3  # between the channels of a grey image, after compression
 MAX_FILE_BYTES = 1_000_000_000
-_LAYOUT = struct.Struct(f"16sIIQ{THUMBNAIL_SIDE**2}s")
+_LAYOUT = struct.Struct(f"16sIIQ?{THUMBNAIL_SIDE**2}s")
 
 
 class Scan(NamedTuple):
@@ -26,6 +27,7 @@ class Scan(NamedTuple):
     width: int
     height: int
     file_bytes: int
+    is_grey: bool
     thumbnail: bytes  # grey
     file_digest: str  # empty for an image that a table holds as numbers
 
@@ -83,4 +85,10 @@ def _scan(photo: Photo) -> bytes:
     digest.update(pixels.data)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
-    return _LAYOUT.pack(digest.digest()[:16], width, height, len(photo), thumbnail.tobytes())
+    is_grey = getattr(photo, "ndim", 3) == 2 or _is_grey(pixels)
+    return _LAYOUT.pack(digest.digest()[:16], width, height, len(photo), is_grey, thumbnail.tobytes())
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    sample = cv2.resize(pixels, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_NEAREST)
+    return bool(np.ptp(sample, axis=2).max() <= GREY_LEVELS)
