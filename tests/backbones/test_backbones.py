@@ -2,7 +2,6 @@
 
 import hashlib
 import http.server
-import sys
 import threading
 from dataclasses import replace
 
@@ -101,6 +100,10 @@ def test_vgg_face_takes_rgb_from_0_to_255():
     )
 
 
+def spring(message):
+    pytest.fail(message)
+
+
 class Trap:
     def __init__(self, function):
         self.function = function
@@ -115,7 +118,7 @@ class Trap:
         ({"fc6.weight": torch.zeros(2, 2, 7, 7)}, "DeepFace"),
         ({"conv1_1.weight": torch.zeros(1)}, r"no conv1_1.weight of shape \(64, 3, 3, 3\)"),
         ({"conv1_1.weight": Trap(pytest.fail)}, "can't be read without running code"),  # an object that is called
-        ({"conv1_1.weight": Trap(sys.exit)}, "holds no state dict"),  # a function, which becomes an inert stand-in
+        ({"conv1_1.weight": Trap(spring)}, "holds no state dict"),  # a function, which becomes an inert stand-in
     ],
 )
 def test_the_wrong_file_is_refused(tmp_path, state, message):

@@ -95,9 +95,11 @@ def test_a_sweep_that_is_killed_and_interrupted_ends_as_an_undisturbed_one(faces
 
     def run(name):
         arguments = ["--data", faces / "target", *QUICK, *SMALL_GRID, "--set", "batch_size=2", "--out", tmp_path / name]
-        return start(
+        process = start(
             "sweep", "msptl", *arguments, env={"FER_HOME": tmp_path / f"{name}-home", "MLFLOW_TRACKING_URI": uri}
         )
+        request.addfinalizer(lambda: process.poll() is None and kill_tree(process))
+        return process
 
     ui = start("ui", "--port", free_port(), env={"MLFLOW_TRACKING_URI": uri})
     request.addfinalizer(lambda: kill_tree(ui))

@@ -105,4 +105,4 @@ def test_each_schedule_can_have_a_search_of_its_own(faces, tmp_path):
         is_direct = best.recipe.learner == "ridge" and schedule != "tl"  # source stages can't reach a ridge head
         assert baseline["configurations"][0]["schedule"] == ("direct" if is_direct else schedule)
     page = (tmp_path / "report.html").read_text()
-    assert "trained on noisy and blurred images" in page and "one person can be on both sides" in page
+    assert "trained on these kinds of damage: noise, blur" in page and "one person can be on both sides" in page
