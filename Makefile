@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-services lint
+.PHONY: demo docs install test test-services lint
 
 demo: install
 	$(BIN)/fer sweep msptl
@@ -19,6 +19,10 @@ test: install
 # Needs root, and Debian's chromium, iproute2 and postgresql.
 test-services: install
 	$(BIN)/python -m pytest -m services
+
+# Writes the page that is derived from the code.
+docs: install
+	$(BIN)/python docs/settings.py > docs/settings.md
 
 lint: install
 	$(BIN)/ruff check .

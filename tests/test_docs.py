@@ -2,11 +2,12 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
 from fer_core.cli.main import main
-from fer_core.search.settings import Space
 from tests.support import ROOT, fer
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("results/*.md"))]
@@ -36,17 +37,30 @@ def test_a_documented_command(words):
         assert "distinct configurations" in fer(*words).stderr
 
 
+def block_with(text):
+    (block,) = (block for block in blocks("python") if text in block)
+    return block
+
+
 def test_the_python_examples_run(finished, faces, tmp_path, capsys):
-    (sweep,), (model,) = ([block for block in blocks("python") if word in block] for word in ("SWEEP", "load_model"))
-    (tmp_path / "mine.py").write_text(sweep)
+    (tmp_path / "mine.py").write_text(block_with('name="mine"'))
     assert "freeze: none, conv2" in fer("sweep", tmp_path / "mine.py", "--dry-run").stderr
-    exec(model, {"MODEL": finished.folder, "PHOTO": faces / "first" / "s00-00.png"})
+    exec(block_with("load_model"), {"MODEL": finished.folder, "PHOTO": faces / "first" / "s00-00.png"})
     assert "(0, 0, 64, 64)" in capsys.readouterr().out
 
 
-def test_links_lead_somewhere_and_every_setting_is_described():
+def test_the_parts_that_the_manual_writes_make_a_sweep(tmp_path):
+    own_parts = (ROOT / "docs" / "extending.md").read_text().partition("## In the package")[0]
+    (tmp_path / "mine.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", own_parts, re.DOTALL)))
+    log = fer("sweep", tmp_path / "mine.py", "--trials", 1, "--folds", 1, "--robustness", "none").stderr
+    assert "margin: 0.1, 0.3" in log and "in worst-recall on" in log
+
+
+def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
-    assert [
-        name for name in Space.__annotations__ if f"`{name}`" not in (ROOT / "docs" / "sweeps.md").read_text()
-    ] == []
+
+
+def test_the_page_of_settings_is_what_make_docs_writes():
+    written = subprocess.check_output([sys.executable, ROOT / "docs" / "settings.py"], text=True)
+    assert (ROOT / "docs" / "settings.md").read_text() == written

@@ -99,7 +99,8 @@ def _blocks(config: str, published: State | None) -> dict[str, "Module"]:
         for options, top in itertools.product(({}, {"attention_mask": None}), (parts[place + 1 :][:1], [])):
             chain: dict[str, nn.Module] = {"stem": nn.Sequential(*map(HiddenState, parts[:place]))}
             chain |= {f"block{number}": HiddenState(layer, **options) for number, layer in enumerate(layers)}
-            chain |= {"top": norm for norm in top}
+            if top:
+                chain["top"] = top[0]
             if gives_same_output(chain, HiddenState(model), _own_size(model)):
                 return chain
     return {"body": HiddenState(model)}
