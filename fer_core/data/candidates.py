@@ -124,7 +124,9 @@ def _names(paths: list[str]) -> Iterator[Candidate]:
                 pairs = zip(folders, values, strict=True)
                 yield Candidate("the folder and the start of the file name", [v and f"{f}/{v}" for f, v in pairs])
     for position in range(min(MOST_PARTS, *map(len, pieces))):
-        yield from _cuts([parts[position] for parts in pieces], ["_".join(parts[:position]) for parts in pieces])
+        before = ["_".join(parts[:position]).casefold() for parts in pieces]
+        for values in _cuts([parts[position].casefold() for parts in pieces], before):
+            yield Candidate("a part of the file name", values)
 
 
 def _spans(lengths: set[int]) -> list[slice]:
@@ -137,19 +139,18 @@ def _spans(lengths: set[int]) -> list[slice]:
     return [spans[runs] for runs in sorted(filter(any, spans), key=lambda runs: sum(map(len, runs)))]
 
 
-def _cuts(pieces: list[str], before: list[str]) -> Iterator[Candidate]:
-    """Fields of a fixed width, as in `0712` or `KAHA`. A serial number's tail takes too many values to be a field."""
-    width = len(pieces[0])
-    if width > 8 or any(len(piece) != width for piece in pieces):
-        return
-    for cut in range(1, width):
-        tails = {piece[cut:] for piece in pieces}
-        if len(tails) <= min(len(pieces) / 3, 10 ** (width - cut) * 0.9):
-            heads = [
-                f"{start}_{piece[:cut]}".strip("_").casefold() for start, piece in zip(before, pieces, strict=True)
-            ]
-            yield Candidate("a part of the file name", heads)
-            yield Candidate("a part of the file name", [piece[cut:].casefold() for piece in pieces])
+def _cuts(pieces: list[str], before: list[str]) -> Iterator[list[str]]:
+    """Fields with nothing between them, as in `0712`, `KAHA` or `annhappy`."""
+    if all(piece.isalpha() for piece in pieces) and len(set(pieces)) > LEAST_VALUES:
+        for width in range(1, min(6, max(map(len, pieces)))):
+            yield [f"{start}_{piece[:width]}".strip("_") for start, piece in zip(before, pieces, strict=True)]
+            yield [piece[-width:] for piece in pieces]
+    if all(piece.isdecimal() and len(piece) < 8 for piece in pieces):  # longer ones are dates and times
+        for width in range(1, min(5, *map(len, pieces))):
+            tails = [piece[-width:] for piece in pieces]
+            if len(set(tails)) <= min(len(pieces) / 3, 0.9 * 10**width):  # a serial number's tail takes every value
+                yield [f"{start}_{piece[:-width]}".strip("_") for start, piece in zip(before, pieces, strict=True)]
+                yield tails
 
 
 def _is_circumstance(values: set[str]) -> bool:

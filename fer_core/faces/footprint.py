@@ -13,14 +13,15 @@ from fer_core.data.neighbours import Index
 from fer_core.errors import UserError
 from fer_core.faces.likeness import settled, unit
 from fer_core.faces.links import bar_among, likely_strangers
-from fer_core.faces.looks import SIGNATURE_SIZE, Gallery, Looks, Pairs, by_stack, judge, oriented, traits_of
+from fer_core.faces.looks import Gallery, Looks, Pairs, by_stack, judge, traits_of
 from fer_core.faces.patches import FACE, WHOLE
+from fer_core.faces.signatures import SIGNATURE_SIZE, oriented
 from fer_core.faces.signs import SIGN_COUNT, likeness_to_signs, spectrum
 from fer_core.store.base import Arrays
 
 VERSION = 1
 # Each is for photos, and for sets of look-alikes. They lie above the bars for links, as signs measure less exactly.
-COPY_BARS, SAME_FACE_BARS = (0.88, 0.993), (0.65, 0.97)
+COPY_BARS, SAME_FACE_BARS = (0.88, 0.99), (0.65, 0.97)
 LARGE = 0.12  # for a signature's value
 MOST_LUCK = 0.01
 

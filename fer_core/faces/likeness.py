@@ -87,6 +87,10 @@ def register(first: np.ndarray, second: np.ndarray, least: float) -> tuple[np.nd
 def settled(patches: np.ndarray) -> np.ndarray:
     """Face patches, moved to lie closest to a schematic face. Copies that were framed apart end up alike."""
     warps, _ = _align(COARSE, COARSE.of(_schematic_face()), COARSE.of(patches), unmoved(len(patches)), 7, RIGID)
+    return warped(patches, warps)
+
+
+def warped(patches: np.ndarray, warps: Warps) -> np.ndarray:
     points = _grid(np.arange(SIDE) - (SIDE - 1) / 2)
     return _sample(patches.astype(np.float32), warps[:, :2], points, cv2.INTER_CUBIC).reshape(patches.shape)
 

@@ -107,4 +107,4 @@ def _untried(pairs: Pairs, tried: np.ndarray, groups: np.ndarray) -> Pairs:
 def _codes(pairs: Pairs, numbers: np.ndarray) -> np.ndarray:
     """A code that is equal for pairs whose ends have the same numbers, in either order."""
     low, high = np.sort([numbers[pairs.first], numbers[pairs.second]], axis=0).astype(np.int64)
-    return ((low * len(numbers) + high) * 2 + pairs.view) * 8 + pairs.orientation
+    return ((low * len(numbers) + high) * 2 + pairs.view) * 64 + pairs.orientation

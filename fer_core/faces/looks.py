@@ -8,19 +8,24 @@ import numpy as np
 
 from fer_core.data.neighbours import PROBES, Groups, Index, best_of
 from fer_core.faces.crop import Face
-from fer_core.faces.likeness import SIDE, STACK, cosines, likeness, settled, unit
+from fer_core.faces.likeness import STACK, likeness, unit
 from fer_core.faces.patches import FACE, WHOLE
+from fer_core.faces.signatures import (
+    EVERY_WAY,
+    MIRRORED,
+    TRANSPOSED,
+    UPSIDE_DOWN,
+    oriented,
+    oriented_signatures,
+    signatures_of,
+)
 
-# An orientation's bits mean: mirrored, upside down, transposed. The detector only finds upright faces.
-ORIENTATIONS = {WHOLE: 8, FACE: 2}
+ORIENTATIONS = {WHOLE: EVERY_WAY, FACE: (0, MIRRORED)}  # the detector has set a face upright already
 PAIRS_AFFORDED = 50_000  # per view; a small set can try more candidates for each image
 LEAST_SIGNATURE_SCORE = 0.4
 FACE_ALLOWANCE = 0.1  # by which a face may be less alike than its whole picture
 SAME_PLACE = 0.15
-
-_DOWN, _ACROSS = np.nonzero((np.hypot(*np.mgrid[:10, :10]) <= 9) & (np.arange(100).reshape(10, 10) > 0))
-_TRANSPOSED = np.lexsort((_DOWN, _ACROSS))
-SIGNATURE_SIZE = len(_DOWN)
+BEYOND_DOUBT = 0.99
 
 
 class Pairs(NamedTuple):
@@ -53,7 +58,7 @@ class Looks:
     @classmethod
     def of(cls, patches: np.ndarray, places: np.ndarray) -> "Looks":
         grey = np.ascontiguousarray(patches["grey"])
-        return cls(grey, by_stack(_signatures, grey), by_stack(_tones, patches["colour"]), places)
+        return cls(grey, by_stack(signatures_of, grey), by_stack(_tones, patches["colour"]), places)
 
     def __len__(self) -> int:
         return len(self.grey)
@@ -87,14 +92,16 @@ class Gallery:
 
     def nearest(self, signatures: np.ndarray, view: int, count: int, groups: Groups | None = None) -> Pairs:
         answers = [
-            self._indexes[view].nearest(_turned(signatures[:, view], way), count, groups, PROBES if way < 2 else 2)
-            for way in range(ORIENTATIONS[view])
+            self._indexes[view].nearest(oriented_signatures(signatures[:, view], way), count, groups, _probes(way))
+            for way in ORIENTATIONS[view]
         ]
         rows, scores = map(np.hstack, zip(*answers, strict=True))
         columns, best = best_of(scores, count)
         first, rank = np.nonzero(best > LEAST_SIGNATURE_SCORE)
         chosen = columns[first, rank]
-        return Pairs(first, rows[first, chosen], np.full(len(first), view), chosen // count)
+        return Pairs(
+            first, rows[first, chosen], np.full(len(first), view), np.array(ORIENTATIONS[view])[chosen // count]
+        )
 
 
 def traits_of(signatures: np.ndarray, tones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,20 +126,15 @@ def judge(
     Faces in different places have none: the detector may choose another face in each copy of a group photo.
     """
     scores = by_stack(compare, *pairs)
-    places = first_places[pairs.first] * np.where(pairs.orientation[:, None] & 1, (-1, 1), 1)
+    places = first_places[pairs.first] * np.where(pairs.orientation[:, None] & MIRRORED, (-1, 1), 1)
     coincide = (np.abs(places - second_places[pairs.second]) < SAME_PLACE).all(1)
-    is_upright = pairs.orientation < ORIENTATIONS[FACE]
-    doubted = np.flatnonzero(coincide & is_upright & (pairs.view == WHOLE) & (scores > 0.5))
-    faces = pairs.take(doubted)._replace(view=np.full(len(doubted), FACE))
+    is_upright = pairs.orientation & (UPSIDE_DOWN | TRANSPOSED) == 0
+    doubted = np.flatnonzero(coincide & is_upright & (pairs.view == WHOLE) & (scores > 0.5) & (scores < BEYOND_DOUBT))
+    faces = pairs.take(doubted)._replace(
+        view=np.full(len(doubted), FACE), orientation=pairs.orientation[doubted] & MIRRORED
+    )
     scores[doubted] = np.minimum(scores[doubted], by_stack(compare, *faces) + FACE_ALLOWANCE)
     return scores
-
-
-def oriented(patches: np.ndarray, orientations: np.ndarray) -> np.ndarray:
-    bits = orientations[:, None, None]
-    patches = np.where(bits & 4, patches.mT, patches)
-    patches = np.where(bits & 2, patches[:, ::-1], patches)
-    return np.where(bits & 1, patches[:, :, ::-1], patches)
 
 
 def by_stack(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
@@ -141,26 +143,8 @@ def by_stack(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nda
     return np.concatenate(results) if results else np.zeros(0, np.float32)
 
 
-def _signatures(grey: np.ndarray) -> np.ndarray:
-    """A face can be settled in a standard place. A whole picture can't, so it gets a form that forgives more."""
-    faces = settled(grey[:, FACE])
-    return np.stack([_low_frequencies(grey[:, WHOLE], 0.5), _low_frequencies(faces, 1)], 1).astype(np.float16)
-
-
-def _low_frequencies(patches: np.ndarray, sharpness: float) -> np.ndarray:
-    window = (np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** sharpness).astype(np.float32)
-    level = patches.astype(np.float32) @ window @ window / window.sum() ** 2
-    waves = cosines(10, SIDE) * window
-    spectrum = waves @ (patches - level[:, None, None]) @ waves.T
-    return unit(spectrum[:, _DOWN, _ACROSS] * np.hypot(_DOWN, _ACROSS) ** sharpness)
-
-
-def _turned(signatures: np.ndarray, orientation: int) -> np.ndarray:
-    """The signatures that the `oriented` patches would have."""
-    if orientation & 4:
-        signatures = signatures[:, _TRANSPOSED]
-    flips = _DOWN * (orientation >> 1 & 1) + _ACROSS * (orientation & 1)
-    return signatures.astype(np.float32) * np.where(flips % 2, -1, 1).astype(np.float32)
+def _probes(orientation: int) -> int:
+    return PROBES if orientation in (0, MIRRORED) else 2  # the others are rare, and many
 
 
 def _tones(colours: np.ndarray) -> np.ndarray:
