@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations, product
 
@@ -21,8 +21,9 @@ MOST_CLASSES = 40
 MOST_PARTS = 5  # from either end of a name, or of a path
 _DATE = r"(?<!\d)(?:19|20)\d\d[-_./]?(?:0[1-9]|1[0-2])[-_./]?(?:0[1-9]|[12]\d|3[01])(?!\d)"
 _HASH = r"(?<![^\W_])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![^\W_])"
-_WORDS = re.compile(rf"{_DATE}|[^\W_]+")
-_PIECES = re.compile(rf"{_DATE}|{_HASH}|\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+_WORDS = re.compile(rf"{_UUID}|{_DATE}|[^\W_]+")
+_PIECES = re.compile(rf"{_UUID}|{_DATE}|{_HASH}|\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 # Words that say outright that a value is a circumstance of the photo. Other circumstances fail the test of likeness.
 _CIRCUMSTANCE = re.compile(
     rf"{_DATE}|(cam|camera|pose|view|yaw|pitch|roll|angle|date|day|fold|split)([\W_]*(id|no|name|\d+))?"
@@ -33,12 +34,17 @@ _CIRCUMSTANCE = re.compile(
 class Candidate:
     source: str  # in words, such as "the column actor"
     values: list[str]  # each row's; an empty one joins nothing
+    oddness: int = 0  # how far-fetched a reading it is
 
     @cached_property
     def numbers(self) -> np.ndarray:
         """A number for each row's value, in order of appearance, or -1."""
         known = {"": -1}
         return np.array([known.setdefault(value, len(known) - 1) for value in self.values], np.int32)
+
+    def without(self, is_dropped: np.ndarray) -> "Candidate":
+        pairs = zip(self.values, is_dropped.tolist(), strict=True)
+        return replace(self, values=["" if dropped else value for value, dropped in pairs])
 
 
 def suggested(dataset: Dataset) -> Iterator[Candidate]:
@@ -108,7 +114,7 @@ def _folders(paths: list[str]) -> Iterator[Candidate]:
     levels = [path.split("/")[:-1] for path in paths]
     for start, end in combinations(range(min(MOST_PARTS, max(map(len, levels)))), 2):
         values = ["/".join(folders[start : end + 1]) if folders[end:] else "" for folders in levels]
-        yield Candidate(f"folder levels {start + 1} to {end + 1}", values)
+        yield Candidate(f"folder levels {start + 1} to {end + 1}", values, 1)
 
 
 def _names(paths: list[str]) -> Iterator[Candidate]:
@@ -116,17 +122,17 @@ def _names(paths: list[str]) -> Iterator[Candidate]:
     stems = [re.sub(r"\.\w{2,5}$", "", path.rpartition("/")[2]) for path in paths]
     folders = [path.rpartition("/")[0] for path in paths]
     wholes, pieces = ([pattern.findall(stem) for stem in stems] for pattern in (_WORDS, _PIECES))
-    for names in [wholes] if wholes == pieces else [wholes, pieces]:
+    for oddness, names in enumerate([wholes] if wholes == pieces else [wholes, pieces]):
         for span in _spans({len(parts) for parts in names}):
             values = ["_".join(parts[span]).casefold() for parts in names]
-            yield Candidate("a part of the file name", values)
+            yield Candidate("a part of the file name", values, oddness)
             if span.start == 0 and any(folders):  # each folder may number its people or clips afresh
                 pairs = zip(folders, values, strict=True)
-                yield Candidate("the folder and the start of the file name", [v and f"{f}/{v}" for f, v in pairs])
+                yield Candidate("the folder and the start of the file name", [v and f"{f}/{v}" for f, v in pairs], 3)
     for position in range(min(MOST_PARTS, *map(len, pieces))):
         before = ["_".join(parts[:position]).casefold() for parts in pieces]
         for values in _cuts([parts[position].casefold() for parts in pieces], before):
-            yield Candidate("a part of the file name", values)
+            yield Candidate("a part of the file name", values, 2)
 
 
 def _spans(lengths: set[int]) -> list[slice]:

@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 from fer_core.data.neighbours import Index
 from fer_core.errors import UserError
 from fer_core.faces.likeness import settled, unit
-from fer_core.faces.links import bar_among, likely_strangers
+from fer_core.faces.links import bar_among, look_alike_share
 from fer_core.faces.looks import Gallery, Looks, Pairs, by_stack, judge, traits_of
 from fer_core.faces.patches import FACE, WHOLE
 from fer_core.faces.signatures import SIGNATURE_SIZE, oriented
@@ -26,12 +26,15 @@ LARGE = 0.12  # for a signature's value
 MOST_LUCK = 0.01
 
 
-def footprint_of(looks: Looks, digests: np.ndarray, people: np.ndarray) -> Arrays:
+def footprint_of(looks: Looks, digests: np.ndarray, people: np.ndarray, look_alikes: float) -> Arrays:
+    """`look_alikes` is their share among random pairs of the whole set that these images come from."""
+
     def signs(grey: np.ndarray) -> np.ndarray:
         return np.packbits(np.stack([spectrum(grey[:, WHOLE]), spectrum(settled(grey[:, FACE]))], 1) > 0, axis=-1)
 
     return {
         "version": np.array([VERSION]),
+        "look_alikes": np.array([look_alikes]),
         "digests": digests,
         "people": people,
         "places": looks.places,
@@ -50,12 +53,11 @@ def related_rows(
     related = np.isin(digests, footprint["digests"])
     if not len(looks) or not len(footprint["digests"]):
         return related
-    traces, rows = _Traces(looks, footprint), np.arange(len(looks))
-    strangers = looks.likeness(likely_strangers(looks, rows, rows))
+    traces, look_alikes = _Traces(looks, footprint), max(look_alike_share(looks), float(footprint["look_alikes"][0]))
     pairs = Gallery(traces.signatures).candidates(looks.signatures)
-    related[pairs.first[traces.likeness(pairs) >= bar_among(strangers, *COPY_BARS)]] = True
+    related[pairs.first[traces.likeness(pairs) >= bar_among(look_alikes, *COPY_BARS)]] = True
     is_named = (people != 0) & np.isin(people, footprint["people"])
-    if is_named.any() and (same_people or traces.agree(people, strangers)):
+    if is_named.any() and (same_people or traces.agree(people, look_alikes)):
         related |= is_named
     return related
 
@@ -71,26 +73,27 @@ class _Traces:
     def likeness(self, pairs: Pairs) -> np.ndarray:
         return judge(pairs, self._compare, self._looks.places, self._footprint["places"])
 
-    def agree(self, people: np.ndarray, strangers: np.ndarray) -> bool:
+    def agree(self, people: np.ndarray, look_alikes: float) -> bool:
         """Whether the ids that both sets use mean the same people, judged from all of them together.
 
         They do if more people are most like their own namesakes than luck would allow. One or two people can't show
         that, so it is also enough that many images are closer to their namesake's than strangers' come.
-        `strangers` are the scores of random pairs.
         """
         theirs = self._footprint["people"]
         voters = np.flatnonzero((theirs != 0) & np.isin(theirs, people))
         nearest, closeness = self._nearest(voters)
         ids, answers = theirs[voters], people[nearest]
         matches = Pairs.of_faces(nearest, voters).take(ids == answers)
-        if np.count_nonzero(self.likeness(matches) >= bar_among(strangers, *SAME_FACE_BARS)) >= max(1, len(voters) / 4):
+        if np.count_nonzero(self.likeness(matches) >= bar_among(look_alikes, *SAME_FACE_BARS)) >= max(
+            1, len(voters) / 4
+        ):
             return True
         tallies: dict[int, Counter[int]] = defaultdict(Counter)  # one person's images err together, so they vote as one
         for id_, answer, weight in zip(ids.tolist(), answers.tolist(), closeness.tolist(), strict=True):
             tallies[id_][answer] += weight
         right = sum(tally.most_common(1)[0][0] == id_ for id_, tally in tallies.items())
         at_stake = float(np.isin(people, ids).mean())
-        most_luck = bar_among(strangers, min(0.15, MOST_LUCK / at_stake), MOST_LUCK)  # a small loss may be risked
+        most_luck = bar_among(look_alikes, min(0.15, MOST_LUCK / at_stake), MOST_LUCK)  # a small loss may be risked
         return bool(right and bdtrc(right - 1, len(tallies), at_stake / len(tallies)) < most_luck)
 
     def _nearest(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ def find_links(looks: Looks, copies: np.ndarray, subjects: np.ndarray) -> np.nda
     outside the groups that have just grown, as in Boruvka's algorithm.
     """
     searched = asking = _distinct(looks, copies)
-    chance = likely_strangers(looks, searched, searched)
+    chance = _likely_strangers(looks)
     chance_scores = looks.likeness(chance)
     links, scores, tried = np.zeros((0, 2), np.int64), np.zeros(0, np.float32), np.zeros(0, np.int64)
     gallery, groups, linked = Gallery(looks.signatures[searched]), copies, links
@@ -39,8 +39,8 @@ def find_links(looks: Looks, copies: np.ndarray, subjects: np.ndarray) -> np.nda
         scores = np.concatenate([scores, new[new >= USUAL_BAR]])
         before, is_declared = groups, (subjects[links] != 0).all(1)
         for _ in range(2):  # pairs that have just been linked no longer count as look-alikes
-            strangers = chance_scores[groups[chance.first] != groups[chance.second]]
-            is_link = scores >= np.where(is_declared, bar_among(strangers, *DECLARED_BARS), bar_among(strangers))
+            share = _look_alike_share(chance_scores[groups[chance.first] != groups[chance.second]])
+            is_link = scores >= np.where(is_declared, bar_among(share, *DECLARED_BARS), bar_among(share))
             linked = np.concatenate([linked, links[is_link]])
             groups = join_pairs(groups, links[is_link])
         asking = searched[(np.bincount(groups)[groups] > np.bincount(before)[before])[searched]]
@@ -65,26 +65,33 @@ def have_near_neighbours(looks: Looks, people: np.ndarray, rows: np.ndarray, oth
     sample = tones[others[:: 1 + len(others) // 200]]
     closeness = np.vecdot(tones[pairs.first], tones[pairs.second])
     is_toned = (tones[pairs.first] @ sample.T > closeness[:, None] + 1e-4).mean(1) < NEAR_TONE_SHARE
-    strangers = looks.likeness(likely_strangers(looks, rows, others))
+    share = look_alike_share(looks)
     ids, other_ids = people[pairs.first], people[pairs.second]
     are_named_apart = (ids != other_ids) & (ids != 0) & (other_ids != 0)
-    near_bars = np.where(are_named_apart, bar_among(strangers, NEAR_BAR), NEAR_BAR)
-    is_near[found.first[(scores >= bar_among(strangers)) | ((scores >= near_bars) & is_toned)]] = True
+    near_bars = np.where(are_named_apart, bar_among(share, NEAR_BAR), NEAR_BAR)
+    is_near[found.first[(scores >= bar_among(share)) | ((scores >= near_bars) & is_toned)]] = True
     return is_near
 
 
-def bar_among(chance_scores: np.ndarray, usual: float = USUAL_BAR, strict: float = STRICT_BAR) -> float:
-    """The likeness that means something, in a set whose random pairs score so."""
-    look_alikes = np.count_nonzero((chance_scores >= LOOK_ALIKE) & (chance_scores < USUAL_BAR))
-    return float(np.interp(look_alikes / max(1, len(chance_scores)), LOOK_ALIKE_SHARES, (usual, strict)))
+def bar_among(look_alikes: float, usual: float = USUAL_BAR, strict: float = STRICT_BAR) -> float:
+    """The likeness that means something, in a set where this share of random pairs look alike."""
+    return float(np.interp(look_alikes, LOOK_ALIKE_SHARES, (usual, strict)))
 
 
-def likely_strangers(looks: Looks, firsts: np.ndarray, seconds: np.ndarray) -> Pairs:
+def look_alike_share(looks: Looks) -> float:
+    return _look_alike_share(looks.likeness(_likely_strangers(looks)))
+
+
+def _look_alike_share(scores: np.ndarray) -> float:
+    return np.count_nonzero((scores >= LOOK_ALIKE) & (scores < USUAL_BAR)) / max(1, len(scores))
+
+
+def _likely_strangers(looks: Looks) -> Pairs:
     """Random pairs of unlike tones. Among a few people, many of the others show one person twice."""
-    possible, (_, tones) = len(firsts) * len(seconds), looks.traits()
+    possible, (_, tones) = len(looks) ** 2, looks.traits()
     drawn = np.random.default_rng(0).choice(possible, min(RANDOM_PAIRS, possible), replace=False)
-    pairs = Pairs.of_faces(firsts[drawn // len(seconds)], seconds[drawn % len(seconds)])
-    return pairs.take(np.vecdot(tones[pairs.first], tones[pairs.second]) < 0.3)
+    first, second = np.divmod(drawn, len(looks))
+    return Pairs.of_faces(first, second).take((first != second) & (np.vecdot(tones[first], tones[second]) < 0.3))
 
 
 def _distinct(looks: Looks, copies: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ like a given one shares its value far more often than chance. Labels play no par
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -48,10 +49,12 @@ def confirmed(
         if jury.refines(finest):
             yield Finding(finest, "it agrees with the sets of copies and frames")
             jury = _Jury(jury.traits, joined(jury.groups, finest))
+    is_placed = np.zeros(len(groups), bool)
     while remaining := [each for each in remaining if jury.votes(each).are_telling()]:
-        remaining.sort(key=lambda each: -jury.votes(each).evidence)
-        if (finding := jury.hear(remaining.pop(0))) is not None:
+        remaining.remove(best := jury.best_of(remaining))
+        if (finding := jury.hear(best, is_placed)) is not None:
             yield finding
+            is_placed |= finding.candidate.numbers >= 0
             jury = _Jury(jury.traits, joined(jury.groups, finding.candidate))
 
 
@@ -92,8 +95,14 @@ class _Jury:
 
     def __init__(self, traits: tuple[np.ndarray, np.ndarray], groups: np.ndarray) -> None:
         self.traits, self.groups = traits, groups
+        self._votes: WeakKeyDictionary[Candidate, _Votes] = WeakKeyDictionary()
 
     def votes(self, candidate: Candidate) -> _Votes:
+        if candidate not in self._votes:
+            self._votes[candidate] = self._count(candidate)
+        return self._votes[candidate]
+
+    def _count(self, candidate: Candidate) -> _Votes:
         voters, nearest = self._ballots
         values = candidate.numbers
         others = np.bincount(values + 1)[values + 1] - _sharing(values + 1, self.groups)
@@ -107,8 +116,16 @@ class _Jury:
         evidence = np.where(agrees, np.log(share / chances), np.log((1 - share) / (1 - chances))).sum()
         return _Votes(agrees.mean(), chances.mean(), evidence)
 
-    def hear(self, candidate: Candidate) -> Finding | None:
-        candidate = self.without_crowds(candidate)
+    def best_of(self, candidates: list[Candidate]) -> Candidate:
+        """An odd reading can edge ahead by leaving out a few hard images, so near ties go to the plainest."""
+        evidence = {each: self.votes(each).evidence for each in candidates}
+        close = [each for each in candidates if evidence[each] >= 0.85 * max(evidence.values())]
+        return min(close, key=lambda each: (np.count_nonzero(each.numbers < 0), each.oddness, -evidence[each]))
+
+    def hear(self, candidate: Candidate, is_placed: np.ndarray) -> Finding | None:
+        """Where an earlier finding has placed images, a later one may join whole groups, and not cut across them."""
+        is_odd = _sharing(candidate.numbers + 1, self.groups) < MOSTLY * np.bincount(self.groups)[self.groups]
+        candidate = self.without_crowds(candidate.without(is_placed & is_odd))
         count = int(candidate.numbers.max()) + 1
         if count < LEAST_VALUES or not self.refines(candidate):
             return None
@@ -135,13 +152,12 @@ class _Jury:
     def without_crowds(self, candidate: Candidate) -> Candidate:
         """Among named people, `img` may be the name of everyone else."""
         values, crowds = candidate.numbers, []
-        shares = np.bincount(values + 1)[1:] / len(values)
+        shares = np.bincount(values + 1, minlength=2)[1:] / len(values)
         for value in np.flatnonzero(shares >= max(0.1, min(LARGEST_SHARE, 3 * np.median(shares)))):
             needed = np.interp(shares[value], (0.1, 0.4), (0.55, 0.75))
             if shares[value] > LARGEST_SHARE or self._kinship(values, values == value)[2] < needed:
                 crowds.append(value)
-        is_kept = (~np.isin(values, crowds)).tolist()
-        return replace(candidate, values=[v if kept else "" for v, kept in zip(candidate.values, is_kept, strict=True)])
+        return candidate.without(np.isin(values, crowds))
 
     def refines(self, candidate: Candidate) -> bool:
         """Whether it joins something, without cutting across the groups so that all chain into a few."""

@@ -15,7 +15,7 @@ from fer_core.data.dataset import Dataset, SplitBy
 from fer_core.data.duplicates import copy_groups, join_groups, join_pairs
 from fer_core.faces.crop import Face
 from fer_core.faces.footprint import footprint_of, related_rows
-from fer_core.faces.links import find_links, have_near_neighbours
+from fer_core.faces.links import find_links, have_near_neighbours, look_alike_share
 from fer_core.faces.looks import Looks, place_of
 from fer_core.faces.people import Finding, confirmed, fits, joined
 from fer_core.faces.prepare import Mapper, gather_patches, locate_faces
@@ -41,7 +41,7 @@ class Relatives:
 
     @property
     def signatures(self) -> np.ndarray:
-        return self.looks.signatures.reshape(len(self.looks), -1)
+        return np.hstack(list(self.looks.signatures.swapaxes(0, 1)))
 
     def groups(self, split_by: SplitBy = "subject") -> np.ndarray:
         """Rows with equal numbers must stay on one side of every split. Copies do so under every rule."""
@@ -63,7 +63,10 @@ class Relatives:
     def footprint(self, rows: np.ndarray) -> Arrays:
         """Enough to recognise these rows' images and people in another set."""
         rows = np.asarray(rows, int)
-        return footprint_of(self.looks.take(rows), self.digests[rows], self.people[rows])
+        with threadpool_limits(1):
+            return footprint_of(
+                self.looks.take(rows), self.digests[rows], self.people[rows], look_alike_share(self.looks)
+            )
 
     def related_to(self, footprint: Arrays, same_people: bool) -> np.ndarray:
         """Whether each row's group holds a relative of the footprint's images, or one of its people.

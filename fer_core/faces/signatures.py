@@ -10,7 +10,8 @@ from fer_core.faces.patches import FACE, WHOLE
 
 # An orientation is these bits, plus TILT times the number of one of the _TILTS.
 MIRRORED, UPSIDE_DOWN, TRANSPOSED, TILT = 1, 2, 4, 8
-_TILTS = ((0, 1), (20, 1), (-20, 1), (0, 1.25), (15, 1.25), (-15, 1.25))  # degrees and zoom; registering does the rest
+# Degrees and zoom, near enough for registering to do the rest.
+_TILTS = ((0, 1), (20, 1), (-20, 1), (0, 1.25), (15, 1.25), (-15, 1.25), (0, 0.85))
 EVERY_WAY = (*range(TILT), *(TILT * tilt + way for tilt in range(1, len(_TILTS)) for way in (0, MIRRORED)))
 
 _REACH = 9

@@ -126,7 +126,11 @@ def test_a_source_is_split_90_to_10():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([(n, "ab"[n % 2], str(n % 3)) for n in range(60)], "too few subjects.*2 where 3 are needed"),
+        ([(n, "ab"[n % 2], str(n % 3)) for n in range(60)], "too few subjects.*2 where 3 are needed.*--group-by"),
+        (
+            [(n, "ab"[n % 2]) if n > 4 else (0, "rare") for n in range(60)],
+            "5 images of 'rare' make 1 group.*--group-by",
+        ),
         ([(n, "ab"[n % 2] if n else "rare") for n in range(60)], "too few examples or subjects of 'rare'"),
         ([(n, "a") for n in range(60)], "one class"),
     ],
