@@ -5,36 +5,38 @@ examples/own_backbone.py --out tiny               # on synthetic faces; add --da
 fer predict tiny PHOTO --trust-code
 """
 
+from facenet_pytorch import ONet
 from torch import Tensor, nn
 
 from fer_core.api import OwnBackbone, Recipe, Space, Sweep, Tuning, run
 
 
-class Residual(nn.Module):
-    """Halves the map's side."""
+class Gate(nn.Module):
+    """Squeeze and excitation: weighs each channel by what the whole map holds."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.reduce = nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU())
-        self.refine = nn.Sequential(nn.Conv2d(outputs, outputs, 3, 1, 1), nn.BatchNorm2d(outputs), nn.ReLU())
+        self.weigh = nn.Sequential(nn.Linear(channels, 16), nn.ReLU(), nn.Linear(16, channels), nn.Sigmoid())
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.reduce(x)
-        return x + self.refine(x)
+        return x * self.weigh(x.mean((2, 3)))[:, :, None, None]
 
 
 def tiny() -> dict[str, nn.Module]:
-    """The blocks, in order. Load any pretrained weights here; the sweep adds the classifier."""
-    return {"low": Residual(3, 16), "middle": Residual(16, 32), "high": Residual(32, 64)}
+    """The blocks, in order: a face detector's pretrained layers, and then a new one. The sweep adds the classifier."""
+    net = ONet(pretrained=True)
+    return {
+        "low": nn.Sequential(net.conv1, net.prelu1, net.pool1),
+        "high": nn.Sequential(net.conv2, net.prelu2, net.pool2, net.conv3, net.prelu3, net.pool3),
+        "gate": Gate(64),
+    }
 
 
 SWEEP = Sweep(
     name="own-backbone",
     backbone="tiny",
-    backbones={"tiny": OwnBackbone(tiny, size=48)},
-    tunings={
-        "tiny": Tuning(Recipe(lr=3e-3, epochs=8, pooling="flatten"), Space(freeze=["none", "low"], lr_scale=[1, 3]))
-    },
+    backbones={"tiny": OwnBackbone(tiny, size=48, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))},
+    tunings={"tiny": Tuning(Recipe(lr=4e-3, pooling="flatten"), Space(freeze=["none", "low"], lr_scale=[1, 3]))},
 )
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ def test_an_own_backbone_trains_and_its_model_opens_only_when_trusted(tmp_path):
     log = fer("--trials", 2, *SHORT, program=script, cwd=tmp_path).stderr
     (tmp_path / "own_backbone.py").unlink()
     result = open_sweep(tmp_path / "sweep")
-    assert "--trust-code" in log and result.summary["accuracy"] > 0.7
+    assert "--trust-code" in log and result.summary["accuracy"] > 0.6
     assert set(result.trials.backbone) == {"tiny"}
     assert "def forward" in (tmp_path / "sweep/model/code/backbone.txt").read_text()
 

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from fer_core.backbones.backbone import Backbone, State, convolutional_tuning, transformer_tuning
 from fer_core.backbones.published import WrongWeights
-from fer_core.backbones.weights import from_hub
 from fer_core.errors import UserError
 from fer_core.store.base import pack, unpack
-from fer_core.store.disk import DiskCache
 from fer_core.store.keys import code_version, step_key
 
 if TYPE_CHECKING:
@@ -21,6 +19,9 @@ USUAL_SIZE = 224
 
 
 def describe(name: str) -> Backbone:
+    from fer_core.backbones.weights import from_hub  # which a trainer has no need of
+    from fer_core.store.disk import DiskCache
+
     repository = name.removeprefix("hf/")
     _require_transformers()
     try:

@@ -9,7 +9,6 @@ from fer_core.backbones.backbone import Backbone, State, convolutional_tuning, t
 from fer_core.backbones.published import WrongWeights, load_matching
 from fer_core.errors import UserError
 from fer_core.store.base import pack, unpack
-from fer_core.store.disk import DiskCache
 from fer_core.store.keys import code_version, step_key
 
 if TYPE_CHECKING:
@@ -19,6 +18,8 @@ _STAGE_LISTS = {"blocks": "block", "stages": "stage", "layers": "layer"}
 
 
 def describe(name: str) -> Backbone:
+    from fer_core.store.disk import DiskCache  # which a trainer has no need of
+
     model = name.removeprefix("timm/")
     key = step_key("backbone", model, code_version("backbones/timm_models.py:_facts"))
     facts = unpack(DiskCache().once(key, lambda: {"facts": pack(_facts(model))})["facts"])  # timm imports slowly

@@ -21,8 +21,8 @@ _TRUST = click.option("--trust-code", is_flag=True, help="Run the model's code, 
 @as_program()
 def predict(model: str, paths: tuple[Path, ...], annotate: Path | None, cropped: bool | None, trust_code: bool) -> None:
     """Label every face in the photos, as CSV. MODEL is a sweep's folder or an MLflow model URI."""
-    from fer_core.console import say
-    from fer_core.data.reading import counted, some_paths
+    from fer_core.console import counted, say
+    from fer_core.data.reading import some_paths
     from fer_core.data.tree import ARCHIVE, Tree
     from fer_core.evaluation.batch import predict_files
     from fer_core.tracking.registry import model_folder

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from fer_core.console import counted
 from fer_core.data.labels import canonical, is_number
 from fer_core.data.names import kind_of
-from fer_core.data.reading import Reading, counted, one_to_one, some
+from fer_core.data.reading import Reading, one_to_one, some
 from fer_core.data.record import Record
 from fer_core.data.tree import Tree
 from fer_core.errors import UserError

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fer_core.console import counted
 from fer_core.data.hints import LEVEL_ROLES, Hints
 from fer_core.data.labels import BASIC, canonical, fold
 from fer_core.data.layouts import read_data
-from fer_core.data.reading import Reading, counted, some
+from fer_core.data.reading import Reading, some
 from fer_core.data.record import Record, Role
 from fer_core.data.scan import Scan, scan
 from fer_core.data.tree import Tree

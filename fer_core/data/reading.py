@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fer_core.console import counted
 from fer_core.data.record import Record
 from fer_core.data.tree import Tree
 
@@ -26,10 +27,6 @@ class Reading:
 
     def classes(self) -> set[str]:
         return {record.label for record in self.records}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def some(names: Collection[str], most: int = 4) -> str:

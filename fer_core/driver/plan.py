@@ -90,8 +90,7 @@ def make_plan(sweep: Sweep, options: Options, mapper: Mapper = map_on_cores) -> 
             raise UserError(f"There is no file or folder at {path}.{hint if is_job_copy(path) else ''}")
     dataset, wholes = _read(selection), {name: _read(source.selection) for name, source in inputs.items()}
     _require_votes(dataset, space)
-    cache = DiskCache(limit=None if options.cache else 0)
-    weights = {own.key: own.weights(cache) for own in pretrained.values()}
+    by_key = {own.key: own for own in pretrained.values()}  # which finds, or downloads, each file
 
     relatives = find_relatives(dataset, selection.group_by, mapper)
     seen = np.zeros(len(dataset), bool)
@@ -105,6 +104,7 @@ def make_plan(sweep: Sweep, options: Options, mapper: Mapper = map_on_cores) -> 
         name: _source(replace(wholes[name], name=name), source, selection, target, options, mapper)
         for name, source in inputs.items()
     }
+    weights = {key: own.weights(DiskCache(limit=None if options.cache else 0)) for key, own in by_key.items()}
     data = (selection, protocol, target, splits, int(seen.sum()), sources)
     return Plan(sweep, options, *data, pretrained, weights, space, searches, metric)
 

@@ -7,12 +7,15 @@ another seed or limit reuses every image that an earlier one used, and computes 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fer_core.store.base import Arrays
-from fer_core.store.disk import DiskCache
 from fer_core.store.keys import digest
+
+if TYPE_CHECKING:
+    from fer_core.store.disk import DiskCache
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +42,20 @@ class Chunk:
 # Each of these `Arrays` has `ids`, and for each id its `rows` and the `seconds` that the row took.
 
 
-def read_rows(disk: DiskCache, step: str, chunk: Chunk) -> list[Arrays]:
+def read_rows(disk: "DiskCache", step: str, chunk: Chunk) -> list[Arrays]:
     """What the disk has of the chunk's images, in pieces."""
     entries = ((disk.get(key), ids) for key, ids in chunk.entries(step))
     return [_only(entry, ids) for entry, ids in entries if entry is not None]
 
 
-def write_rows(disk: DiskCache, step: str, chunk: Chunk, rows: Arrays) -> None:
+def write_rows(disk: "DiskCache", step: str, chunk: Chunk, rows: Arrays) -> None:
     for key, ids in chunk.entries(step):
         if len((new := _only(rows, ids))["ids"]):
             old = disk.get(key)
             disk.put(key, new if old is None else joined([old, new], np.union1d(old["ids"], new["ids"])))
 
 
-def count_cached(disk: DiskCache, step: str, chunk: Chunk) -> int:
+def count_cached(disk: "DiskCache", step: str, chunk: Chunk) -> int:
     return sum(int(np.isin(ids, disk.peek(key, "ids")).sum()) for key, ids in chunk.entries(step) if key in disk)
 
 

@@ -2,10 +2,12 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from fer_core.driver.plan import DEMO_TRIALS
+from fer_core.files import read_csv
 from tests.cluster.hosts import HEAD, Hosts
 from tests.support import QUICK, ROOT, assert_mirrored, draw_sets, events, finish, summary, wait_for
 
@@ -97,6 +99,16 @@ def test_workers_that_see_none_of_the_heads_files_finish_a_sweep():
         assert all(steps[kind]["computed"] for kind in ("pixels", "activations", "source", "fold"))
         assert steps["source"]["reused"] and not any(counts["repeated"] for counts in steps.values())
         assert hosts.token not in log + (folder / "ledger.jsonl").read_text()
+
+        script = shutil.copy(ROOT / "examples" / "own_backbone.py", hosts.private)
+        own = ["--trials", 2, "--folds", 1, "--address", f"{HEAD}:6379", "--out", (folder := hosts.private / "own")]
+        hosts.run(0, script, *own, "--robustness", "none", program="python")
+        assert {fold["node"] for fold in events(folder, "fold")} <= {"10.77.0.2", "10.77.0.3"}
+        Path(script).unlink()
+        row = read_csv(folder / "predictions.csv")[0]
+        answer = hosts.run(0, "predict", folder, row["path"], "--trust-code").stdout
+        assert f"0,{row['prediction']},{row['probability']}" in answer
+
         hosts.run(1, "cluster", "down")
         assert (hosts.pids(1), bool(hosts.pids(2))) == ([], True)
 

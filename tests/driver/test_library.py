@@ -178,7 +178,7 @@ def test_a_notebook_runs_two_sweeps_and_shows_the_report(faces, tmp_path):
 
     cells = [
         "from torch import nn\nfrom fer_core import run_sweep\nfrom fer_core.api import OwnBackbone, Sweep",
-        "class Net(nn.Sequential):\n    def __init__(self):\n        super().__init__(nn.Conv2d(3, 8, 5, 2), nn.ReLU())",
+        "class Net(nn.Sequential):\n    def __init__(self):\n        super().__init__(nn.Conv2d(3, 8, 5, 2))",
         "sweep = Sweep('notebook', 'net', backbones={'net': OwnBackbone(Net, 32)})",
         f"options = dict(data={str(faces / 'target')!r}, trials=1, folds=1, robustness='none', set=['epochs=1'])",
         "run_sweep(sweep, final=False, seed=1, **options);",

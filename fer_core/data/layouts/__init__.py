@@ -5,6 +5,7 @@ A published set is a module with `NAME` and `read(tree, hints)`, which returns N
 
 from pathlib import Path
 
+from fer_core.console import counted
 from fer_core.data import choice
 from fer_core.data.hints import Hints
 from fer_core.data.layouts import (
@@ -23,7 +24,7 @@ from fer_core.data.layouts import (
 from fer_core.data.layouts.accounts import account_for_the_rest, merge_spellings, pass_over
 from fer_core.data.layouts.doubts import require_no_doubts
 from fer_core.data.levels import Levels
-from fer_core.data.reading import Reading, counted, some, some_paths
+from fer_core.data.reading import Reading, some, some_paths
 from fer_core.data.table import names_image
 from fer_core.data.tree import ARCHIVE, Tree
 from fer_core.errors import UserError

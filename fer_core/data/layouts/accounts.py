@@ -4,11 +4,12 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from fer_core.console import counted
 from fer_core.data.labels import canonical, fold
 from fer_core.data.layouts import (
     tables,
 )
-from fer_core.data.reading import Reading, counted, some, some_paths
+from fer_core.data.reading import Reading, some, some_paths
 from fer_core.data.tree import ARCHIVE, Tree
 
 

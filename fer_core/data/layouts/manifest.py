@@ -6,12 +6,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from fer_core.console import counted
 from fer_core.data.columns import Cells, column_roles, flag_split, path_column
 from fer_core.data.hints import Hints
 from fer_core.data.labels import MAX_LABEL_LENGTH, fold
 from fer_core.data.locate import as_written, locate
 from fer_core.data.names import is_plain_split, split_named, splits_named
-from fer_core.data.reading import Reading, counted, some
+from fer_core.data.reading import Reading, some
 from fer_core.data.record import Box, Record, Role, pose_columns
 from fer_core.data.table import Table
 from fer_core.data.tree import Tree, lines_of
