@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fer_core.console import counted
+from fer_core.console import counted, say
 from fer_core.data.candidates import Candidate, chosen, relative_paths, suggested
 from fer_core.data.dataset import Dataset, SplitBy
 from fer_core.data.duplicates import copy_groups, join_groups, join_pairs
@@ -24,6 +24,7 @@ from fer_core.store.disk import DiskCache
 from fer_core.store.keys import code_version, step_key
 
 NEAR_WARNING_SHARE = 0.25  # of the test images
+ROWS_WORTH_A_WORD = 5000
 _CODE = ("faces/*.py", "data/*.py")
 
 
@@ -104,6 +105,8 @@ def _looks_of(dataset: Dataset, faces: dict[int, Face], mapper: Mapper) -> Looks
 
 
 def _group(dataset: Dataset, looks: Looks, group_by: str, asked: Candidate | None) -> Arrays:
+    if len(dataset) >= ROWS_WORTH_A_WORD:
+        say(f"Looking for related images in {dataset.name}")
     records, copies = dataset.records, copy_groups(dataset.scans)
     people = _hashed([record.subject for record in records])
     clips = [(record.subject, record.sequence) if record.sequence else None for record in records]
