@@ -35,7 +35,8 @@ class Backbone:
     sha256: str = ""
     resizable: bool = False
     ends_in_vector: bool = True  # and not in a map or tokens
-    config: str = ""  # for hf, the model's configuration as JSON
+    config: str = ""  # what `build` needs to know: for hf, the model's configuration as JSON
+    fixed: tuple[str, ...] = ()  # parameters that are never trained
 
     def depths(self, recipe: Recipe) -> Depths:
         kept = len(self.blocks) if recipe.last_block == "all" else self.blocks.index(recipe.last_block) + 1

@@ -1,8 +1,10 @@
 """Building and running blocks: precision, input conventions and the frozen part."""
 
+import contextlib
+import random
 import warnings
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 import torch
@@ -24,7 +26,8 @@ def named_blocks(backbone: Backbone, published: State | None = None) -> nn.Seque
 def load_blocks(backbone: Backbone, weights: Mapping[str, np.ndarray]) -> nn.Sequential:
     """The blocks in eval mode, holding `weights`, which have the blocks' own names, without a copy."""
     blocks = named_blocks(backbone)
-    blocks.load_state_dict(as_tensors(weights), assign=True)
+    has_ties = len(list(blocks.named_parameters(remove_duplicate=False))) > len(list(blocks.parameters()))
+    blocks.load_state_dict(as_tensors(weights), assign=not has_ties)  # which would untie them
     return blocks.eval().requires_grad_(False)
 
 
@@ -37,6 +40,23 @@ def best_precision(device: torch.device) -> Precision:
 
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+
+
+@contextlib.contextmanager
+def seeded(seed: int = 0) -> Iterator[None]:
+    """With all three global generators at `seed`, and afterwards as they were."""
+    python, numpy = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=[]):
+        seed_generators(seed)
+        yield
+    random.setstate(python)
+    np.random.set_state(numpy)
+
+
+def seed_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
 
 
 def as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:

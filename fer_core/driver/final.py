@@ -23,7 +23,6 @@ from fer_core.runtime.resources import Request
 from fer_core.runtime.workers import ClusterMap, Context, fetched, shared
 from fer_core.search.budget import fixed_baselines
 from fer_core.settings.recipe import Recipe
-from fer_core.store.user_code import Shipped
 from fer_core.training.fit import Diverged, History, Replay
 from fer_core.training.images import Part
 
@@ -175,8 +174,8 @@ class _Runner:
         trained_on = [plan.target.relatives.footprint(self._pool(entry)), *pretrained.trained_on]
         trained_on += [source.relatives.footprint(source.rows) for source in sources]
         parts = {kind: part.code for kind, part in self._context.job.own_parts.used_by(recipe).items()}
-        if plan.metric_name in plan.sweep.metrics:
-            parts["metric"] = Shipped.of(plan.metric.function, f"The metric {plan.metric_name}")
+        if plan.metric_name in plan.metric_code:
+            parts["metric"] = plan.metric_code[plan.metric_name]
         save_model(ledger.folder / "model", model.spec, weights, trained_on, parts)
 
     def _pool(self, entry: Entry) -> Rows:

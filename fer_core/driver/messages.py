@@ -50,6 +50,8 @@ def announce(plan: Plan, header: Header, folder: Path) -> None:
         axes = {"schedule": branch.schedules, "order": branch.orders or ["any subset, in any order"], **branch.axes}
         for axis in filter(axes.__contains__, header.searched):
             say(f"    {axis}: {', '.join(map(value_text, axes[axis]))}")
+        if branch.ignored:
+            say(f"    NO EFFECT on any of its configurations, and so left out: {', '.join(branch.ignored)}")
     say(f"Folder:  {folder}")
 
 

@@ -25,6 +25,7 @@ from fer_core.search.space import SearchSpace
 from fer_core.store.base import Arrays
 from fer_core.store.disk import DiskCache
 from fer_core.store.keys import seed_for
+from fer_core.store.user_code import Shipped
 from fer_core.training.images import Part
 from fer_core.training.job import Job
 from fer_core.training.versions import StepVersions
@@ -54,6 +55,7 @@ class Plan:
     space: SearchSpace
     searches: list[SearchPlan]  # of each outer split
     metric_name: str
+    metric_code: dict[str, Shipped]  # of the sweep file's own metrics
 
     @property
     def metric(self) -> Metric:
@@ -84,6 +86,7 @@ def make_plan(sweep: Sweep, options: Options, mapper: Mapper = map_on_cores) -> 
     searches = _searches(sweep, options, space)
     if (metric := options.metric or sweep.metric) not in sweep.every_metric():
         raise not_one_of("The metric", metric, sweep.every_metric())
+    metric_code = sweep.metric_code()
     for path in (selection.path, *(source.selection.path for source in inputs.values())):
         if not path.exists():
             hint = " A job's upload leaves out ignored files, so give the data's absolute path."
@@ -106,7 +109,7 @@ def make_plan(sweep: Sweep, options: Options, mapper: Mapper = map_on_cores) -> 
     }
     weights = {key: own.weights(DiskCache(limit=None if options.cache else 0)) for key, own in by_key.items()}
     data = (selection, protocol, target, splits, int(seen.sum()), sources)
-    return Plan(sweep, options, *data, pretrained, weights, space, searches, metric)
+    return Plan(sweep, options, *data, pretrained, weights, space, searches, metric, metric_code)
 
 
 def declares(dataset: Dataset, role: str) -> bool:

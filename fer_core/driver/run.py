@@ -27,7 +27,6 @@ from fer_core.runtime.session import ray_session
 from fer_core.search.study import Search
 from fer_core.store.keys import digest
 from fer_core.store.source import package_files, version_of
-from fer_core.store.user_code import version_of_object
 from fer_core.tracking.process import mirroring
 
 if TYPE_CHECKING:
@@ -164,7 +163,7 @@ def _has_results(plan: Plan, ledger: Ledger) -> bool:
 def final_settings(plan: Plan) -> dict[str, Any]:
     """What the final stage's outputs depend on, beyond the sweep's identity and its trials."""
     settings = {name: getattr(plan.options, name) for name in ("compare", "robustness", "robustness_limit")}
-    metrics = {name: version_of_object(function).code for name, function in plan.sweep.metrics.items()}
+    metrics = {name: own.version.code for name, own in plan.metric_code.items()}
     settings["code"] = digest(version_of("evaluation/classifier.py:Classifier").code, metrics)
     return settings | {"rows": digest([(record.path, record.columns) for record in plan.target.dataset.records])}
 

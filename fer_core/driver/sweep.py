@@ -14,6 +14,7 @@ from fer_core.evaluation.metrics import METRICS, Metric
 from fer_core.settings.parts import OwnPart, OwnParts
 from fer_core.settings.tuning import Space, Tuning
 from fer_core.store.source import PACKAGE
+from fer_core.store.user_code import Shipped, is_users
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Sweep:
         kinds = {"loss": self.losses, "augmentation": self.augmentations, "optimizer": self.optimizers}
         return OwnParts(tuple(OwnPart.of(kind, *named) for kind, parts in kinds.items() for named in parts.items()))
 
+    def metric_code(self) -> dict[str, Shipped]:
+        return {name: Shipped.of(function, f"The metric {name}") for name, function in self.metrics.items()}
+
     def every_metric(self) -> dict[str, Metric]:
         if taken := METRICS.keys() & self.metrics:
             raise UserError(f"The metric {min(taken)} is built in, so give yours another name.")
@@ -51,7 +55,10 @@ def sweep_named(name: str) -> Sweep:
     if path is None:
         raise not_one_of("The sweep", name, [*built_in, "a .py file"])
     with mock.patch("sys.path", [str(path.parent), *sys.path]):  # as when Python runs the file
-        names = runpy.run_path(str(path))
+        imported, names = set(sys.modules), runpy.run_path(str(path))
+    for module in [name for name in set(sys.modules) - imported if is_users(name)]:
+        if Path(getattr(sys.modules[module], "__file__", None) or "/").is_relative_to(path.parent):
+            del sys.modules[module]  # so that the next file, or this one once edited, reads its own helpers
     if not isinstance(names.get("SWEEP"), Sweep):
         raise UserError(f"{path} doesn't define SWEEP as a Sweep.")
     return names["SWEEP"]

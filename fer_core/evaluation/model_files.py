@@ -116,7 +116,7 @@ def read_trained_on(folder: Path) -> list[Arrays]:
 def _spec(folder: Path, plain: dict[str, Any], trust_code: bool) -> ModelSpec:
     facts: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in plain["backbone"].items()}
     if facts["architecture"] == "own":
-        build = _own_builder(folder, plain["code"]["backbone"], trust_code)
+        build: Builder = partial(own.build, _own_code(folder, plain["code"]["backbone"], trust_code), facts["config"])
     else:
         build = builder_of(facts["architecture"], facts.get("config", ""))
     return ModelSpec(
@@ -130,7 +130,7 @@ def _spec(folder: Path, plain: dict[str, Any], trust_code: bool) -> ModelSpec:
     )
 
 
-def _own_builder(folder: Path, facts: dict[str, Any], trust_code: bool) -> Builder:
+def _own_code(folder: Path, facts: dict[str, Any], trust_code: bool) -> Shipped:
     if not trust_code:
         raise UserError(
             f"The model in {folder} has a backbone of its own, and opening it runs that backbone's code. If you "
@@ -142,4 +142,4 @@ def _own_builder(folder: Path, facts: dict[str, Any], trust_code: bool) -> Build
             "Open it with that version. Its source is in code/backbone.txt, and its weights in weights.safetensors."
         )
     pickled, source = ((folder / "code" / f"backbone.{suffix}").read_bytes() for suffix in ("pickle", "txt"))
-    return partial(own.build, Shipped(Version(facts["code"], tuple(facts["libraries"])), pickled, source.decode()))
+    return Shipped(Version(facts["code"], tuple(facts["libraries"])), pickled, source.decode())

@@ -11,7 +11,7 @@ from fer_core.backbones.backbone import Backbone
 from fer_core.errors import UserError, not_one_of
 from fer_core.settings.declare import Setting
 from fer_core.settings.parts import OwnParts
-from fer_core.settings.recipe import PARTS
+from fer_core.settings.recipe import PARTS, Recipe
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, list[str]]:
@@ -46,6 +46,13 @@ class Vocabulary:
 
     def is_ordered(self, name: str) -> bool:
         return name in self._blocks or (name in self.settings and self.settings[name].type in (int, float))
+
+    def is_idle(self, name: str, recipe: Recipe) -> bool:
+        """Whether a setting has no effect on `recipe`."""
+        setting = self.settings[name]
+        if setting.learner not in ("", recipe.learner):
+            return True
+        return setting.idle is not None and setting.idle(recipe, self.backbone.depths(recipe))
 
     def checked(self, axes: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         """The axes with their values typed, distinct and in their natural order. All faults are reported together."""

@@ -8,11 +8,13 @@ from typing import Any
 
 from fer_core.errors import UserError
 from fer_core.search.axes import Vocabulary
-from fer_core.settings.recipe import Recipe, Schedule
+from fer_core.settings.recipe import PARTS, Recipe, Schedule
 from fer_core.settings.spelling import settings_text, with_learner
 from fer_core.settings.tuning import Tuning
 
 Pick = Callable[[str, Sequence[Any]], Any]  # given a choice's name and its options, returns one of them
+# The settings on which it depends whether another has an effect.
+DECIDING = ("learner", "freeze", "last_block", "steps", *PARTS)
 STOP = ">"  # ends a chain of source stages; no source's name holds this character
 
 
@@ -24,11 +26,15 @@ class Branch:
     axes: Mapping[str, Sequence[Any]]  # the searched settings, apart from the schedule and order
     schedules: tuple[Schedule, ...]
     orders: tuple[str, ...]  # empty stands for every ordered subset of the sources
+    ignored: tuple[str, ...] = ()  # settings that were asked for, and have no effect on any of its configurations
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, tuning: Tuning, overrides: Mapping[str, Any]) -> "Branch":
         start, stages = _start(vocabulary, tuning.recipe)
-        axes = with_learner(vocabulary.checked({**tuning.space, **overrides}), [start["learner"]])
+        axes = vocabulary.checked({**tuning.space, **overrides})
+        if "ridge" in axes.get("optimizer", ()) and "epochs" not in axes and start["learner"] != "ridge":
+            axes.setdefault("penalties", [start["epochs"]])
+        axes = with_learner(axes, [start["learner"]])
         if "epochs" in axes:  # a length that is asked for is exact
             axes.setdefault("min_steps", [0])
             if "epochs" in overrides and "steps" not in overrides and start["steps"]:
@@ -36,6 +42,8 @@ class Branch:
             if "epochs" in overrides and 0 not in axes.get("steps", [start["steps"]]):
                 raise UserError("epochs has no effect while steps is set. Set one of them.")
         schedules, orders = _schedules(axes.pop("schedule", ()), axes.pop("order", ()), vocabulary.sources)
+        idle = _always_idle(vocabulary, start, axes, schedules)
+        axes = {name: values for name, values in axes.items() if name not in idle}
         changed = {name: _nearest(start[name], values) for name, values in axes.items() if start[name] not in values}
         schedule = stages.get("schedule", "msptl")  # what the recipe leaves unstated is the paper's
         order = stages.get("order", ">".join(vocabulary.sources))
@@ -50,7 +58,9 @@ class Branch:
         )
         title = f"{tuning.title} with {settings_text(changed)}" if changed else tuning.title
         searched = {name: values for name, values in axes.items() if len(values) > 1}
-        return cls(vocabulary, base, title, searched, schedules, orders)
+        return cls(
+            vocabulary, base, title, searched, schedules, orders, tuple(name for name in idle if name in overrides)
+        )
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -67,7 +77,7 @@ class Branch:
         reset: dict[str, Any] = {}
         for name, options in self.axes.items():
             setting, value = self.vocabulary.settings[name], recipe.values[name]
-            if setting.learner not in ("", recipe.learner) or (setting.idle and setting.idle(recipe, depths)):
+            if self.vocabulary.is_idle(name, recipe):
                 reset[name] = self.base.values[name]
             elif name == "freeze" and only_head:
                 reset[name] = next(b for b in options if ("none", *backbone.blocks).index(b) >= depths.kept)
@@ -116,13 +126,25 @@ def _start(vocabulary: Vocabulary, recipe: Recipe) -> tuple[dict[str, Any], dict
             f"The recipe for {vocabulary.backbone.name} names the backbone {recipe.backbone}. Leave it out."
         )
     stated = {name: [value] for name, value in recipe.changes().items() if name != "backbone"}
-    values = {name: value for name, (value,) in with_learner(vocabulary.checked(stated), [recipe.learner]).items()}
+    checked = vocabulary.checked(stated)
+    values = {name: value for name, (value,) in with_learner(checked, [recipe.learner]).items()}
+    values |= {name: checked[name][0] for name in checked.keys() & {"epochs"}}  # should descent be chosen after all
     stages: dict[str, Any] = {name: values.pop(name) for name in ("schedule", "order") if name in values}
     if "order" in stages and stages.setdefault("schedule", "msptl") != "msptl":
         raise UserError("A recipe's order has no effect unless its schedule is msptl.")
     if stages.get("schedule") == "ptl" and len(vocabulary.sources) == 1:
         stages["schedule"] = "msptl"
     return {name: setting.default for name, setting in vocabulary.settings.items()} | values, stages
+
+
+def _always_idle(
+    vocabulary: Vocabulary, start: Mapping[str, Any], axes: Mapping[str, Sequence[Any]], schedules: Sequence[str]
+) -> list[str]:
+    """Those of `axes` that have no effect on any configuration."""
+    deciding = {name: axes[name] for name in DECIDING if name in axes} | {"schedule": schedules}
+    points = (dict(zip(deciding, values, strict=True)) for values in itertools.product(*deciding.values()))
+    recipes = [Recipe().but(**{**start, **point}) for point in points]
+    return [name for name in axes if all(vocabulary.is_idle(name, recipe) for recipe in recipes)]
 
 
 def _schedules(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from fer_core.search.branch import Branch, Pick
-from fer_core.settings.recipe import Recipe, Schedule, Stages
+from fer_core.settings.recipe import Recipe, Schedule
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,7 @@ class SearchSpace:
                 names.append("schedule")
             if "msptl" in branch.schedules and len(branch.orders or branch.sources) > 1:
                 names.append("order")
-            is_staged = bool({"ptl", "msptl"} & set(branch.schedules))
-            names += [name for name in branch.axes if is_staged or name not in vars(Stages())]
+            names += branch.axes
         return list(dict.fromkeys(names))
 
     def describe(self) -> dict[str, dict[str, list[Any]]]:

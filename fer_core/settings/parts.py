@@ -27,10 +27,12 @@ class OwnPart:
             raise UserError(f"The {kind} {name!r} needs another name: in lower case, without commas, and not built in.")
         if not callable(function):
             raise UserError(f"The {kind} {name} must be a function or something else to call, not {function!r}.")
+        if inspect.isclass(function) and kind != "optimizer":
+            raise UserError(f"The {kind} {name} is a class. Give an instance of it, as in {function.__name__}().")
         is_own = inspect.isroutine(function) or inspect.isclass(function)
         parameters = inspect.signature(function).parameters if is_own and is_users(function.__module__) else {}
         settings = {p.name: _setting(f"The {kind} {name}", p) for p in parameters.values() if p.kind == p.KEYWORD_ONLY}
-        return cls(kind, name, Shipped.of(function, f"The {kind} {name}"), settings)
+        return cls(kind, name, Shipped.of(function, f"The {kind} {name}", kind != "augmentation"), settings)
 
     def values(self, recipe: Recipe) -> dict[str, Any]:
         return {name: recipe.values[name] for name in self.settings}

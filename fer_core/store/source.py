@@ -55,6 +55,7 @@ def version_of(*entries: str) -> Version:
             continue
         seen.add(place)
         module = _module(file)
+        todo.append((file, ""))
         for definition in module.definitions.get(name, []):
             text, names = _read(definition)
             texts.append(text)
@@ -71,7 +72,7 @@ def version_of(*entries: str) -> Version:
 
 @dataclass(frozen=True)
 class _Module:
-    definitions: dict[str, list[ast.stmt]]  # its top-level functions, classes and constants
+    definitions: dict[str, list[ast.stmt]]  # its functions, classes and constants; under "", what its import runs
     imports: dict[str, list[tuple[str, str]]]  # for each name, the module that it comes from and its name there
 
 
@@ -85,6 +86,10 @@ def _module(file: str) -> _Module:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 for name in _names(target):
                     module.definitions[name].append(node)
+        elif isinstance(node, ast.Expr | ast.For | ast.With) and not isinstance(
+            getattr(node, "value", 0), ast.Constant
+        ):
+            module.definitions[""].append(node)
     statements = list(tree.body)
     while statements:
         statements += getattr(statement := statements.pop(), "body", [])
@@ -111,12 +116,17 @@ class _Bare(ast.NodeTransformer):
     def visit_arg(self, node: ast.arg) -> Any:
         return ast.arg(node.arg)
 
+    def visit_Call(self, node: ast.Call) -> Any:
+        if getattr(node.func, "id", "") == "setting":
+            del node.args[1:2]  # its help
+        return self.generic_visit(node)
+
     def visit_Raise(self, node: ast.Raise) -> Any:
         return ast.Raise()
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         node.annotation = ast.Constant(None)
-        return node
+        return self.generic_visit(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         node.returns = None

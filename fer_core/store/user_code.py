@@ -6,15 +6,17 @@ import dis
 import hashlib
 import importlib.util
 import inspect
+import io
 import pickle
+import random
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ import numpy as np
 from fer_core.errors import UserError
 from fer_core.store.source import PACKAGE, Version, version_of
 
+_CACHED: Any = type(cache(len))
 _NO_EFFECT = {"__doc__", "__module__", "__dict__", "__weakref__", "__annotations__", "__slotnames__", "_abc_impl"}
 _NO_EFFECT |= {"__firstlineno__", "__dataclass_fields__", "__dataclass_params__"}
 
@@ -35,19 +38,19 @@ class Shipped:
     source: str = field(default="", repr=False)  # for people to read; as much as Python can find
 
     @classmethod
-    def of(cls, value: object, title: str) -> "Shipped":
-        import cloudpickle
-
+    def of(cls, value: object, title: str, allow_generators: bool = True) -> "Shipped":
+        """`title` is what an error calls the object."""
         try:
             walk = _Walk(value)
-            with contextlib.ExitStack() as stack:
-                for module in walk.modules:
-                    if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                        cloudpickle.register_pickle_by_value(module)
-                        stack.callback(cloudpickle.unregister_pickle_by_value, module)
-                return cls(walk.version, cloudpickle.dumps(value), "\n\n".join(walk.sources))
-        except (TypeError, pickle.PicklingError) as error:
-            raise UserError(f"{title} can't be sent to workers, as something that it uses can't: {error}.") from None
+            pickled = _by_value(value, walk.modules)
+        except (TypeError, RuntimeError, pickle.PickleError) as error:
+            raise UserError(f"{title} uses something that can't be saved, or sent to workers: {error}.") from None
+        if walk.has_generator and not allow_generators:
+            raise UserError(
+                f"{title} has a random generator of its own, so its results would depend on the order of the images. "
+                "Draw from the global ones, such as torch.rand, which the sweep seeds for each image."
+            )
+        return cls(walk.version, pickled, "\n\n".join(walk.sources))
 
     def load(self) -> Any:
         return pickle.loads(self.pickled)
@@ -68,10 +71,41 @@ def is_users(module: str | None) -> bool:
     return top == "__main__" or not (file and any(map(Path(file).is_relative_to, _library_folders())))
 
 
+def _by_value(value: object, modules: set[ModuleType]) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            return _reduced(value) or super().reducer_override(value)
+
+    with contextlib.ExitStack() as stack:
+        for module in modules:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def _reduced(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
+    """For what pickle would get wrong: it names a cached function, and copies the global generator behind `uniform`."""
+    if isinstance(value, _CACHED) and is_users(value.__module__):
+        return cache, (value.__wrapped__,)
+    if callable(value) and not isinstance(value, type):
+        for module in (random, np.random):
+            if getattr(value, "__self__", None) is module.shuffle.__self__:
+                return getattr, (module, value.__name__)
+    return None
+
+
 @cache
 def _library_folders() -> list[str]:
     named = [folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")]
     return [*site.getsitepackages(), sysconfig.get_path("stdlib"), *named]
+
+
+def _is_hooks(name: object, value: object) -> bool:
+    return isinstance(name, str) and "_hooks" in name and isinstance(value, dict)
 
 
 class _Walk:
@@ -80,6 +114,7 @@ class _Walk:
     def __init__(self, value: object) -> None:
         self.modules: set[ModuleType] = set()  # the user's
         self.sources: list[str] = []
+        self.has_generator = False
         self._libraries: set[str] = set()
         self._seen: dict[int, tuple[int, object]] = {}  # holds each object, so that no id is used again
         self.version = Version.of([self._describe(value)], self._libraries)
@@ -100,23 +135,36 @@ class _Walk:
         if isinstance(value, Shipped):
             self._libraries |= set(value.version.libraries)
             return value.version.code
+        if reduced := _reduced(value):
+            return reduced[1]
+        if isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
         if isinstance(value, ModuleType | FunctionType | type):
             return self._named(value)
         if isinstance(value, CodeType):
             steps = dis.get_instructions(value)
             return [value.co_varnames, [(s.opname, s.argval) for s in steps if s.opname != "NOP"]]
         if type(value) in (dict, MappingProxyType):
-            return list(value.items())
+            # A network's hooks are numbered by how many the process has made.
+            return [(name, list(part.values()) if _is_hooks(name, part) else part) for name, part in value.items()]
         if isinstance(value, staticmethod | classmethod | property):
             return value.fget if isinstance(value, property) else value.__func__
         if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
-            return [str(value.dtype), tuple(value.shape), None if value.is_meta else value.detach().double().numpy()]
+            return [
+                str(value.dtype),
+                tuple(value.shape),
+                value.requires_grad,
+                None if value.is_meta else value.detach().double().numpy(),
+            ]
         if isinstance(value, np.ndarray) and value.dtype.kind != "O":
             return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
-        if hasattr(value, "__wrapped__") or hasattr(value, "attrname"):  # as functools' caches are
-            return getattr(value, "__wrapped__", None) or value.func
-        reduced = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))(value)
-        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+        if isinstance(value, cached_property):
+            return value.func
+        self.has_generator |= type(value).__name__ in ("Random", "RandomState", "Generator")
+        parts: Any = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))(value)
+        if isinstance(parts, str):  # a library's own, by name
+            return parts
+        return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
     def _named(self, value: Any) -> object:
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__

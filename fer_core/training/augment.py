@@ -1,13 +1,12 @@
 """Turning, scaling, brightening and erasing, and a sweep file's own augmentation. Each image is treated alone."""
 
-import contextlib
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch.nn.functional import grid_sample
 
+from fer_core.backbones.network import seed_generators, seeded
 from fer_core.training.views import Augmentation, mixed
 
 ERASED_SIDES = (0.2, 0.5)  # as shares of the image's side
@@ -40,23 +39,11 @@ def augmented(pixels: torch.Tensor, windows: torch.Tensor, drawn: torch.Tensor) 
 def with_own(function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, seeds: np.ndarray) -> torch.Tensor:
     """Call `function` on each image, as 3 x size x size bytes on the CPU, with every global generator seeded for it."""
     results = []
-    with _generators_kept():
+    with seeded():  # so that dropout draws the same numbers whether or not the views come from the cache
         for image, seed in zip(images.expand(-1, -1, -1, 3).permute(0, 3, 1, 2).cpu(), seeds.tolist(), strict=True):
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            torch.default_generator.manual_seed(seed)
+            seed_generators(seed)
             results.append(result := torch.as_tensor(function(image.clone(memory_format=torch.contiguous_format))))
             if (result.dtype, result.shape) != (image.dtype, image.shape):
                 wanted, found = (f"{x.dtype} of {tuple(x.shape)}" for x in (image, result))
                 raise TypeError(f"An augmentation must return what it is given, {wanted}, and not {found}.")
     return torch.stack(results).permute(0, 2, 3, 1).to(images.device)
-
-
-@contextlib.contextmanager
-def _generators_kept() -> Iterator[None]:
-    """So that dropout draws the same numbers whether or not the views come from the cache."""
-    python, numpy = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        yield
-    random.setstate(python)
-    np.random.set_state(numpy)

@@ -59,7 +59,8 @@ class _Descent:
         self._network, self._stage, self._train, recipe = network, stage, train, stage.recipe
         self._labels = class_numbers(stage.train, stage.classes)
         self._targets = class_shares(stage.train, stage.classes, soft=True) if recipe.soft_labels else self._labels
-        self._loss, self._optimizer = loss_of(stage, self._labels, train.device), optimizer_of(network, stage)
+        self._loss = loss_of(stage, self._labels, train.device)
+        self._optimizer = optimizer_of(network, stage, self._loss if isinstance(self._loss, nn.Module) else None)
         accelerate(network, self._optimizer)
         self._rates = [group["lr"] for group in self._optimizer.param_groups]
         # Batch norm can't train on a batch of one, so such a remainder is left out of its epoch.
@@ -89,7 +90,7 @@ class _Descent:
     def _take_step(self, x: torch.Tensor, y: torch.Tensor, rate_factor: float) -> torch.Tensor:
         with autocast(self._train.device, self._train.precision):
             logits = self._network(x)
-        loss = self._loss(logits.float(), y)
+        loss = self._loss(logits.float(), y).mean()
         loss.backward()
         for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * rate_factor

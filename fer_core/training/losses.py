@@ -14,12 +14,11 @@ Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def loss_of(stage: Stage, labels: np.ndarray, device: torch.device) -> Loss:
-    """`labels` are the class numbers of the training images."""
+    """`labels` are the class numbers of the training images. The loss may be a module, and may give one per image."""
     recipe = stage.recipe
     if own := stage.own_parts.get("loss"):
         function = own.code.load()  # afresh, so that no stage sees another's state
-        function = partial(function.to(device) if isinstance(function, nn.Module) else function, **own.values(recipe))
-        return lambda logits, targets: function(logits, targets).mean()
+        return function.to(device) if isinstance(function, nn.Module) else partial(function, **own.values(recipe))
     if recipe.loss == "cross-entropy" and not recipe.class_weights:
         return partial(cross_entropy, label_smoothing=recipe.label_smoothing)
     counts = np.bincount(labels, minlength=len(stage.classes))

@@ -11,14 +11,19 @@ from fer_core.training.job import Stage
 WARM_UP_SHARE = 0.25
 
 
-def optimizer_of(network: nn.Sequential, stage: Stage) -> torch.optim.Optimizer:
-    """Every parameter of `network`, whose children are the trainable blocks and then the head, gets a rate."""
+def optimizer_of(network: nn.Sequential, stage: Stage, loss: nn.Module | None) -> torch.optim.Optimizer:
+    """Every parameter of `network`, whose children are the trainable blocks and then the head, gets a rate.
+
+    A `loss` with parameters of its own learns at the head's rate.
+    """
     recipe = stage.recipe
     rate = recipe.lr * recipe.lr_scale
     rates = [rate * recipe.lr_decay**depth for depth in reversed(range(len(network) - 1))]
     by_rule: dict[tuple[float, float], dict[torch.Tensor, None]] = {}
-    for block, own_rate in zip(network, [*rates, rate * recipe.head_lr_mult], strict=True):
-        for parameter in block.parameters():
+    for block, own_rate in zip(
+        [*network, loss or nn.Identity()], rates + 2 * [rate * recipe.head_lr_mult], strict=True
+    ):
+        for parameter in (parameter for parameter in block.parameters() if parameter.requires_grad):
             decay = recipe.weight_decay if recipe.decay_norms or parameter.ndim > 1 else 0.0
             by_rule.setdefault((own_rate, decay), {})[parameter] = None
     groups: list[dict[str, Any]] = [

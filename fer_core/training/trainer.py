@@ -1,7 +1,6 @@
 """Running a job's steps in one process: frozen activations, source stages, folds and final models."""
 
 import copy
-import random
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fer_core.backbones.network import Normalise, as_tensors
+from fer_core.backbones.network import Normalise, as_tensors, seed_generators
 from fer_core.settings.recipe import Recipe
 from fer_core.store.base import Arrays, Store
 from fer_core.training.activations import outputs_at, ready_blocks, view_of
@@ -118,12 +117,13 @@ class Trainer:
         with torch.no_grad():
             head = Head(network(example.float()), len(stage.classes), stage.recipe.pooling)
         torch.manual_seed(stage.seed)  # for the head here, and for dropout in training
-        random.seed(stage.seed)  # which a sweep file's own parts may draw from
-        np.random.seed(stage.seed % 2**32)
+        seed_generators(stage.seed)  # which a sweep file's own parts may draw from
         nn.init.normal_(head.weight, std=stage.recipe.head_std)
         nn.init.zeros_(head.bias)
         network.add_module("head", head.to(self.device))
-        return network.requires_grad_(True)
+        for name, parameter in network.named_parameters():
+            parameter.requires_grad_(name not in self.job.backbones[stage.recipe.backbone].fixed)
+        return network
 
     def _own_augmentation(self, recipe: Recipe, view: View) -> Callable[..., torch.Tensor] | None:
         own = self.job.own_parts.used_by(recipe).get("augmentation")

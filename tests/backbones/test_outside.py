@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -18,6 +19,9 @@ from fer_core.backbones.published import WrongWeights
 from fer_core.backbones.weights import find_weights
 from fer_core.driver.pretrained import Pretrained
 from fer_core.errors import UserError
+from fer_core.settings.recipe import Recipe
+from fer_core.training.fit import Replay
+from tests.training.rig import Rig
 
 
 class Chain(nn.Module):
@@ -54,10 +58,11 @@ def test_an_own_backbones_key_follows_its_code_and_weights_and_nothing_else():
     assert keys[0] == keys[1] and len(set(keys)) == 4
 
 
-def test_an_own_backbone_takes_a_weights_file(tmp_path):
+@pytest.mark.parametrize("kind", [Chain, Functional])
+def test_an_own_backbone_takes_a_weights_file(kind, tmp_path):
     torch.save({"model": (state := Chain().state_dict())}, tmp_path / "own.pth")
-    weights, _ = read_checkpoint(own.describe("mine", OwnBackbone(Chain, 32))[0], tmp_path / "own.pth")
-    assert (weights["Low.weight"] == state["Low.weight"].numpy()).all()
+    weights, _ = read_checkpoint(own.describe("mine", OwnBackbone(kind, 32))[0], tmp_path / "own.pth")
+    assert (weights["Low.weight" if kind is Chain else "body.Low.weight"] == state["Low.weight"].numpy()).all()
 
 
 @pytest.mark.parametrize(
@@ -66,13 +71,46 @@ def test_an_own_backbone_takes_a_weights_file(tmp_path):
         (OwnBackbone(Chain(), 32), "a function or class"),
         (OwnBackbone(lambda: [Chain()], 32), "must return an nn.Module"),
         (OwnBackbone(lambda: nn.Linear(5, 2), 32), "can't run on a batch of 3 x 32 x 32"),
-        (OwnBackbone(lambda: {"low": Chain(), "head": nn.Flatten()}, 32), "can't be called 'head'"),
         (OwnBackbone(Chain, 32, mean=(123, 116, 103)), "from 0 to 1"),
     ],
 )
 def test_a_mistake_in_an_own_backbone_is_named(spec, message):
     with pytest.raises(UserError, match=message):
         own.describe("mine", spec)
+
+
+class Dropping(Chain):
+    def forward(self, x):
+        return nn.functional.dropout(super().forward(x), 0.5, self.training)
+
+
+class Handwritten(nn.Module):
+    """Tied and frozen weights, a lazy layer, NumPy's generator, and `view`."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.third = nn.Conv2d(3, 3, 3, 2), nn.Conv2d(3, 3, 3, 2), nn.LazyLinear(8)
+        self.second.weight = self.first.weight
+        self.first.bias = nn.Parameter(torch.tensor(np.random.rand(3)), requires_grad=False)
+
+    def forward(self, x):
+        return self.third(self.second(self.first(x)).view(len(x), -1))
+
+
+def test_what_a_module_does_only_in_training_is_kept():
+    assert own.describe("mine", OwnBackbone(Dropping, 32))[0].blocks == ("body",)
+
+
+def test_a_handwritten_network_trains_as_its_author_wrote_it():
+    spec = OwnBackbone(lambda: {"head": Handwritten()}, 32)
+    backbone, weights = own.describe("mine", spec)
+    assert Pretrained(backbone, weights).key == Pretrained(*own.describe("mine", spec)).key
+    rig = Rig(recipe := Recipe("mine", epochs=1), backbone)
+    rig.store.values["weights"] = weights
+    trained = rig.trainer.fit(recipe, rig.train, Replay(1)).weights
+    first, second, bias = (f"own_head.{name}" for name in ("first.weight", "second.weight", "first.bias"))
+    assert (trained[first] == trained[second]).all() and (trained[first] != weights[first]).any()
+    assert (trained[bias] == weights[bias]).all()
 
 
 TOKENS = {

@@ -33,7 +33,7 @@ def test_ridge_can_still_be_written_as_an_optimiser_whose_epochs_are_penalties()
     expected = list(space_of(learner=["ridge"], penalties=[3]).grid())
     assert [(recipe.learner, recipe.penalties) for recipe in expected] == [("ridge", 3)]
     assert list(space_of(**parse_overrides(["optimizer=ridge", "epochs=3"])).grid()) == expected
-    assert list(space_of(recipe=Recipe(optimizer="ridge", epochs=3)).grid()) == expected
+    assert space_of(recipe=Recipe(optimizer="ridge", epochs=3)).first.of_learner() == expected[0].of_learner()
     both = space_of(**parse_overrides(["optimizer=sgd,ridge", "epochs=3"])).grid()
     descent, ridge = sorted(both, key=lambda recipe: recipe.learner)
     assert (descent.optimizer, descent.epochs, ridge.learner, ridge.penalties) == ("sgd", 3, "ridge", 3)
@@ -98,3 +98,22 @@ def test_default_recipes_have_a_floor_on_steps_unless_epochs_are_asked_for():
     assert branch(epochs=[6, 12]).title == "onet's default recipe with min_steps=0"
     branches = [branch(), branch(epochs=[2]), branch({"epochs": [6, 8]}), branch(epochs=[2], min_steps=[7])]
     assert [own.base.min_steps for own in branches] == [64, 0, 0, 7]
+
+
+def test_a_setting_that_has_no_effect_is_named_and_stays_out_of_the_title():
+    branch = space_of(learner=["ridge"], loss=["focal", "cross-entropy"], class_weights=[True], balance=[True]).main
+    assert (branch.ignored, branch.axes) == (("loss", "class_weights"), {})
+    assert branch.title == "the default recipe with learner=ridge, balance=true"
+    assert space_of(learner=["ridge", "descent"], loss=["focal"]).main.ignored == ()
+
+
+def test_a_recipes_own_schedule_and_order_start_the_search():
+    firsts = [space_of("ab", Recipe(**stated)).first for stated in ({}, {"schedule": "direct"}, {"order": "b"})]
+    assert [(first.schedule, first.order) for first in firsts] == [("msptl", "a>b"), ("direct", ""), ("msptl", "b")]
+    with pytest.raises(UserError, match="order has no effect"):
+        space_of("ab", Recipe(schedule="tl", order="b"))
+
+
+def test_epochs_and_penalties_stand_for_each_other_when_ridge_is_named_as_an_optimiser():
+    assert space_of(recipe=Recipe(optimizer="ridge", epochs=3), optimizer=["adamw"]).first.epochs == 3
+    assert space_of(recipe=Recipe(epochs=3), optimizer=["ridge"]).first.penalties == 3

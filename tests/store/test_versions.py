@@ -7,9 +7,11 @@ import textwrap
 
 import numpy as np
 import pytest
+import torch
 
 from fer_core.backbones.catalog import CLIP_B32, ONET
 from fer_core.driver.pretrained import Pretrained
+from fer_core.driver.sweep import sweep_named
 from fer_core.errors import UserError
 from fer_core.settings.recipe import Recipe
 from fer_core.store import source
@@ -66,6 +68,11 @@ def changed_by(monkeypatch):
         ("faces/survey.py", b"TILE, TILES_ACROSS", b"OTHER = 1\nTILE, TILES_ACROSS", set()),
         ("report/wording.py", b"The winner scores", b"It scores", set()),
         ("training/optimizers.py", b"WARM_UP_SHARE = 0.25", b"WARM_UP_SHARE = 0.3", {"fold"}),
+        ("training/job.py", b"seed_for(self.seed, kind,", b"seed_for(self.seed + 1, kind,", {"fold"}),
+        ("training/fit.py", b"median_high(fold.best", b"max(fold.best", {"fold"}),
+        ("training/learners.py", b"fit_ridge}", b"fit_ridge}\nLEARNERS.update(ridge=None)", {"fold"}),
+        ("backbones/backbone.py", b"frozen = kept if", b"frozen = kept - 1 if", {"fold"}),
+        ("settings/recipe.py", b'setting(32, "images', b'setting(8, "images', {"fold"}),
         ("training/ridge.py", b"= 30, 10", b"= 20, 10", {"fold"}),
         ("training/head.py", b"GRID_SIDE = 3", b"GRID_SIDE = 4", {"pooled", "fold"}),
         ("backbones/catalog.py", b"nn.PReLU(256)", b"nn.ReLU()", {"onet", "pooled", "fold"}),
@@ -92,8 +99,11 @@ def test_an_upgrade_changes_the_keys_of_the_steps_that_use_it(changed_by, librar
 
 
 OWN = """
+import functools
 import numpy as np
 import helpers
+from random import uniform
+from numpy.random import rand
 
 SCALE, UNUSED, TABLE = 2, 5, np.arange(3)
 
@@ -104,7 +114,11 @@ class Margin:
 
 def loss(x, *, gamma=1.0):
     # a comment
-    return [Margin().of(y) * gamma for y in x]
+    return [Margin().of(y) * gamma * one() for y in x]
+
+@functools.lru_cache
+def one():
+    return 1 + uniform(0, 0) * rand()
 """
 
 
@@ -132,7 +146,31 @@ def test_code_that_cant_travel_is_refused_with_the_cause():
     names = {"__name__": "__main__"}
     code = "import threading\nLOCK = threading.Lock()\ndef locked(): return LOCK\ndef late():\n    import my_helpers"
     exec(textwrap.dedent(code), names)
-    with pytest.raises(UserError, match=r"The loss can't be sent to workers.*lock"):
+    with pytest.raises(UserError, match=r"The loss uses something that can't be saved.*lock"):
         Shipped.of(names["locked"], "The loss")
     with pytest.raises(UserError, match="late imports my_helpers when it runs"):
         Shipped.of(names["late"], "The loss")
+
+
+def test_a_decorated_methods_version_includes_its_object():
+    class Noise:
+        def __init__(self, level):
+            self.level = level
+
+        @torch.no_grad()
+        def apply(self, image):
+            return image + self.level
+
+    assert Shipped.of(Noise(1).apply, "It").version == Shipped.of(Noise(1).apply, "It").version
+    assert Shipped.of(Noise(1).apply, "It").version != Shipped.of(Noise(2).apply, "It").version
+
+
+def test_each_sweep_file_gets_the_helpers_that_lie_beside_it(tmp_path):
+    losses = []
+    for number in range(2):
+        (folder := tmp_path / str(number)).mkdir()
+        (folder / "my_parts.py").write_text(f"def loss(logits, labels): return {number}")
+        sweep = "Sweep('s', 'onet', losses={'mine': lambda x, y: my_parts.loss(x, y)})"
+        (folder / "sweep.py").write_text(f"import my_parts\nfrom fer_core.api import Sweep\nSWEEP = {sweep}")
+        losses += sweep_named(str(folder / "sweep.py")).own_parts().parts
+    assert [part.code.load()(0, 0) for part in losses] == [0, 1]

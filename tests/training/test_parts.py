@@ -106,3 +106,23 @@ def test_augmented_views_are_the_same_from_the_cache_and_on_the_way():
 def test_a_mistake_in_an_own_part_is_named(name, function, message):
     with pytest.raises(UserError, match=message):
         OwnParts((OwnPart.of("loss", name, function),)).settings()
+
+
+def test_a_loss_with_parameters_learns_them():
+    class Offset(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offset = torch.nn.Parameter(torch.ones(()))
+
+        def forward(self, logits, labels):
+            return 0 * logits.sum() + self.offset**2
+
+    rig = Rig(recipe := RECIPE.but(loss="offset", lr=0.1))
+    rig.trainer.job = replace(rig.job, own_parts=OwnParts((OwnPart.of("loss", "offset", Offset()),)))
+    assert rig.fold(recipe)["curves"]["train_loss"][-1] < 0.5
+
+
+def test_an_augmentation_with_a_generator_of_its_own_is_refused():
+    generator = np.random.default_rng(0)
+    with pytest.raises(UserError, match="Draw from the global ones"):
+        OwnPart.of("augmentation", "mine", lambda image: image + generator.integers(9))

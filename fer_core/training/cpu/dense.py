@@ -19,8 +19,12 @@ def fuse_large_layers(network: nn.Module, optimizer: torch.optim.Optimizer) -> N
     for layer in network.modules():
         # The bias keeps the layer in the backward pass.
         if type(layer) is nn.Linear and layer.bias is not None and layer.weight.numel() >= LARGE_LAYER_WEIGHTS:
-            group = groups[layer.weight]
-            if not (group["nesterov"] or group["dampening"] or group["maximize"]):
+            group = groups.get(layer.weight)
+            if (
+                group
+                and layer.bias.requires_grad
+                and not (group["nesterov"] or group["dampening"] or group["maximize"])
+            ):
                 optimizer.register_step_post_hook(_LargeLayer(layer, group).update)
 
 
