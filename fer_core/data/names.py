@@ -16,17 +16,23 @@ MAX_NUMBERED_CLASSES = 12
 SUBJECT_WORDS = {"subject", "subj", "participant", "person", "identity", "actor", "speaker", "patient", "individual"}
 SEQUENCE_WORDS = {"sequence", "seq", "video", "vid", "clip"}
 _SPLIT_WORDS: dict[Role, str] = {
-    "train": "train training trainval trn learn learning entrenamiento entrainement treino treinamento 训练 训练集",
+    "train": "train training trainings trainval trn learn learning entrenamiento entrenar entrainement apprentissage "
+    "treino treinamento addestramento trainen treningowy trening egitim latih pelatihan обучение обучающая "
+    "训练 训练集 訓練 訓練集 学習 학습 훈련",
     "validation": "val valid validation validate validating dev devel development publictest eval evaluation "
-    "validacion validacao validierung 验证 验证集",
-    "test": "test testing tests tst privatetest holdout heldout prueba teste 测试 测试集",
+    "validacion validacao validierung validierungs validar validazione validatie walidacja walidacyjny "
+    "dogrulama validasi валидация валидационная 验证 验证集 驗證 驗證集 検証 검증",
+    "test": "test testing tests tst privatetest holdout heldout prueba pruebas teste testen testowy prufung "
+    "verifica uji pengujian тест тестовая 测试 测试集 測試 測試集 テスト 테스트",
 }
-_SPLITS = {word: role for role, spellings in _SPLIT_WORDS.items() for word in spellings.split()}
+_SPLITS = {
+    unicodedata.normalize("NFKD", word): role for role, spellings in _SPLIT_WORDS.items() for word in spellings.split()
+}
 # These could be people's initials, so they count only together.
 _SHORT_SPLITS: dict[str, Role] = {"tr": "train", "va": "validation", "val": "validation", "te": "test", "ts": "test"}
 _CONTAINER = (
     r"(?:image|img|pic|picture|photo|file|frame|face|data|dataset|set|split|sample|crop|thumbnail|thumb|annotation)s?"
-    r"|raw|originals?|aligned|cropped|resized|processed|jpe?g|png"
+    r"|raw|originals?|aligned|cropped|resized|processed|jpe?g|png|daten|datos|dados|donnees"
 )
 _GLUED_SPLIT = re.compile(rf"(?:{_CONTAINER})?({'|'.join(_SPLITS)})(?:{_CONTAINER})?")
 _PREFIXES: dict[Kind, set[str]] = {
