@@ -32,6 +32,12 @@ class Levels:
         self.names = [_names_at(self.parts.values(), level) for level in range(deepest - start)]
         self.kinds: list[Kind] = [kind_of(names) for names in self.names]
 
+    def keep_only(self, paths: Iterable[str]) -> None:
+        """Forget the other images' folders. The levels keep their numbers."""
+        self.parts = {folder: self.parts[folder] for folder in sorted(set(map(folder_of, paths)))}
+        self.names = [_names_at(self.parts.values(), level) or names for level, names in enumerate(self.names)]
+        self.kinds = [kind_of(names) for names in self.names]
+
     def name(self, record: Record, level: int) -> str:
         parts = self.parts[folder_of(record.path)]
         return parts[level] if level < len(parts) else ""

@@ -10,7 +10,7 @@ from fer_core.data.hints import Hints
 from fer_core.data.labels import canonical, fold, is_expression
 from fer_core.data.layouts import ckplus, jaffe, kdef
 from fer_core.data.levels import Levels, folder_of
-from fer_core.data.names import is_plain_split, split_named, words
+from fer_core.data.names import is_container, is_plain_split, split_named, words
 from fer_core.data.reading import Reading, some
 from fer_core.data.record import Record
 from fer_core.data.tree import Tree
@@ -18,6 +18,8 @@ from fer_core.errors import UserError
 
 NAME = "class folders"
 _KINDS = {"split": "splits", "subject": "people", "sequence": "clips", "serial": "numbered people or batches"}
+_UNSORTED = re.compile(r"(un|not|no)[ _-]?(label(l?ed|s)?|sorted|classified|annotated)")
+_COPY_WORDS = {"copy", "aug", "augmented", "flip", "flipped", "extra", "new", "old", "more"}
 _TABLE_ADVICE = "Give a folder with one subfolder per class, or list the labels in a manifest.csv (path,label)."
 
 
@@ -39,9 +41,14 @@ def read(tree: Tree, hints: Hints) -> Reading | None:
         return None
     level = hints.levels.index("label") if hints.levels else _class_level(tree, levels, paths)
     strays = {path for path in paths if len(levels.parts[folder_of(path)]) <= level}
-    reading.records = [Record(path, "") for path in paths if path not in strays]
+    unsorted = set() if hints.levels else _unsorted(levels, level, paths)
+    reading.records = [Record(path, "") for path in paths if path not in strays and path not in unsorted]
+    if not hints.levels and any(map(levels.beside_splits, range(level))):
+        levels.keep_only(record.path for record in reading.records)
     levels.apply(reading, levels.roles(level))
     reading.leave_out(tree, strays, "in no class folder")
+    if unsorted:
+        reading.leave_out(tree, unsorted, f"in a folder that names no class ({levels.option(level)} makes it one)")
     _read_known_names(reading)
     reading.source, reading.option = f"the folders of {levels.describe(level)}", levels.option(level)
     return reading
@@ -62,6 +69,7 @@ def _class_level(tree: Tree, levels: Levels, paths: Sequence[str]) -> int:
         rivals = [n for n in rivals if levels.recurs(n, level) or levels.kinds[level] == "numbers"]
         varied = [n for n in range(level) if len(levels.names[n]) > 1 and levels.kinds[n] != "split"]
         rivals += [n for n in varied if not levels.recurs(level, n)]
+        rivals += [n for n in possible if n > level and n not in rivals and _wraps(levels, level, n, paths)]
     if rivals := [n for n in rivals if not levels.echoes(n, level)]:
         choices = "".join(f"\n  {levels.describe(n)}: {levels.option(n)}" for n in sorted([level, *rivals]))
         raise UserError(
@@ -70,7 +78,39 @@ def _class_level(tree: Tree, levels: Levels, paths: Sequence[str]) -> int:
         )
     if not certain:
         _require_no_better_labels(tree, levels, level, paths)
+    _require_whole_classes(tree, levels, level)
     return level
+
+
+def _wraps(levels: Levels, level: int, below: int, paths: Sequence[str]) -> bool:
+    """Whether one folder of `level` holds all of the level `below` and most images, as `data/` does beside `docs/`."""
+    owners = [parts[level] for path in paths if len(parts := levels.parts[folder_of(path)]) > below]
+    return len(set(owners)) == 1 and len(owners) > (0.5 if is_container(owners[0]) else 0.8) * len(paths)
+
+
+def _unsorted(levels: Levels, level: int, paths: Sequence[str]) -> set[str]:
+    """The images in a folder such as `unlabeled`, `images` or `test` that lies among folders of expressions."""
+    names = levels.names[level] if levels.kinds[level] == "classes" else ()
+    odd = {name for name in names if is_plain_split(name) or is_container(name) or _UNSORTED.fullmatch(fold(name))}
+    return {path for path in paths if odd.intersection(levels.parts[folder_of(path)][level : level + 1])}
+
+
+def _require_whole_classes(tree: Tree, levels: Levels, level: int) -> None:
+    """Refuse folders that cut each expression into pieces, as `s01_happy`, `happy_2` and `happy - Copy` do."""
+    rests: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+    for name in set(canonical(levels.names[level]).values()):
+        if len(own := list(filter(is_expression, words(name)))) == 1:
+            rests[canonical(own)[own[0]]][name] = tuple(word for word in words(name) if word not in own)
+    if len(rests) < 2:
+        return
+    for expression, pieces in sorted(rests.items()):
+        is_marked = any(word.isdecimal() or word in _COPY_WORDS for rest in pieces.values() for word in rest)
+        is_crossed = all(len(set(pieces.values()) & set(other.values())) > 2 for other in rests.values())
+        if len(pieces) > 1 and (is_marked or is_crossed):
+            raise UserError(
+                f"Several folders of {tree.root} are named {expression} ({some(pieces)}), so they may be people, "
+                f"clips or copies. {_TABLE_ADVICE} If each is a class of its own, add {levels.option(level)}"
+            )
 
 
 def _no_labels(tree: Tree, levels: Levels) -> NoLabels:
