@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from fer_core.data.hints import BOX_ROLES, Hints
-from fer_core.data.labels import fold, is_number
+from fer_core.data.labels import fold, is_expression, is_number
 from fer_core.data.names import SEQUENCE_WORDS, SUBJECT_WORDS, are_expressions, is_plain_split, split_named
 from fer_core.data.reading import one_to_one
 from fer_core.data.table import HeaderTest, Table, names_image
@@ -77,6 +77,8 @@ def column_roles(table: Table, path: str, rows: Sequence[Cells], hints: Hints) -
         if role not in hints.columns and role not in hints.levels:
             free = _free(table, roles, hints)
             found = _named(role, free) or ([n for n in free if _holds_splits(n, rows)] if role == "split" else [])
+            if role == "label" and found:
+                found += _rival_labels(found[0], [name for name in free if name not in found], rows)
             if found := [name for name in found if name == role or any(row[name] for row in rows)]:
                 roles[role] = _one_of(table, role, found, rows)
     return roles | _box(table, _free(table, roles, hints), hints)
@@ -125,11 +127,36 @@ def _named(role: str, names: Sequence[str]) -> list[str]:
     return next(filter(None, matches), [])
 
 
+def _rival_labels(label: str, others: Sequence[str], rows: Sequence[Cells]) -> list[str]:
+    """The columns that hold expressions, where the one that is named as the label, such as `category`, may be none."""
+    values = {row[label] for row in rows}
+    if (label == "label" and not _holds_splits(label, rows)) or are_expressions(values):
+        return []
+    rivals = [name for name in likely_labels(others, rows) if are_expressions({row[name] for row in rows} - {""})]
+    return [name for name in rivals if not one_to_one((row[label], row[name]) for row in rows)]
+
+
+def one_hot(names: Sequence[str], rows: Sequence[Cells], is_declared: bool) -> list[str]:
+    """The columns of a table that has one for each class, and a 1 in exactly one of them on every row."""
+    flags = [name for name in names if all(row[name] in ("0", "1", "0.0", "1.0") for row in rows)]
+    for own in (flags, [name for name in flags if is_expression(name)]):
+        is_meant = len(own) > 1 and (is_declared or are_expressions(own))
+        if is_meant and all(sum(float(row[name]) for name in own) == 1 for row in rows):
+            return own
+    return []
+
+
 def _holds_splits(name: str, rows: Sequence[Cells]) -> bool:
     values = {row[name] for row in rows}
     if len(values) > MAX_LIKELY_CLASSES:
         return False
     splits = [flag_split(name, value) or split_named(value) for value in values]
+    if _squashed(name) in ("set", "subset", "phase") and any(map(is_plain_split, values)):
+        return len(values) > 1
+    if _squashed(name) in ("valid", "isvalid"):  # where most rows are valid, it is a mark of quality
+        held_out = sum(flag_split(name, row[name]) == "validation" for row in rows)
+        if 2 * held_out > len(rows):
+            return False
     return len(set(splits) - {""}) > 1 and 2 * splits.count("") < len(splits)
 
 
@@ -138,7 +165,8 @@ def _one_of(table: Table, role: str, found: list[str], rows: Sequence[Cells]) ->
     if not all(one_to_one((fold(row[found[0]]), fold(row[name])) for row in rows) for name in found[1:]):
         raise _several(table, role, found)
     worded = [name for name in found if not is_number(rows[0][name])] or found
-    if role in ("label", "split") and any(fold(row[n]) != fold(row[worded[0]]) for n in worded[1:] for row in rows):
+    said = ({(role == "split" and flag_split(n, row[n])) or fold(row[n]) for n in worded} for row in rows)
+    if role in ("label", "split") and any(len(own) > 1 for own in said):
         raise _several(table, role, worded)
     return worded[0]
 
@@ -159,6 +187,8 @@ def _box(table: Table, free: Sequence[str], hints: Hints) -> dict[str, str]:
                 return _box_roles(spelling, [known[role] for role in spelling.split()])
         raise UserError("--columns needs all four of left, top, right, bottom, or of x, y, width, height.")
     names = {_squashed(name): name for name in free}
+    if {"x2", "y2", "x3", "y3"} <= names.keys():  # landmarks, whose first two points are no box
+        names = {short: name for short, name in names.items() if not re.fullmatch(r"[xy]\d+", short)}
     is_partial = bool(names.keys() & {"box", "bbox"})
     for prefix in ("face", "facebox", "box", "bbox", ""):
         for spelling in (*_CORNERS, *_EXTENTS):

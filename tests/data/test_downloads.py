@@ -47,3 +47,38 @@ def test_pictures_beside_the_data_give_no_class_and_cost_no_split(tmp_path):
     draw(tmp_path, "a/data/cat a/data/dog a/docs/plot.png b/train/happy b/train/sad b/test/sad b/samples/plot.png")
     assert seen(tmp_path / "a", "label", **offers(tmp_path / "a", "More than one")[1]) == {"cat", "dog"}
     assert seen(tmp_path / "b", "split", "label") == {"train happy", "train sad", "test sad"}
+
+
+def table(root, header, *rows):
+    files = draw(root, [f"{n}.png" for n in range(len(rows))])
+    write(root / "t.csv", f"path,{header}", *(f"{file},{row}" for file, row in zip(files, rows, strict=True)))
+    return root
+
+
+@pytest.mark.parametrize(("name", "one", "other"), [("category", "in", "out"), ("label", "train", "test")])
+def test_a_column_of_expressions_rivals_a_doubtful_label(tmp_path, name, one, other):
+    table(tmp_path, f"{name},mood", f"{one},happy", f"{one},sad", f"{other},happy", f"{other},sad")
+    assert offers(tmp_path, "could each be the label") == [{"columns": f"label={name}"}, {"columns": "label=mood"}]
+
+
+def test_a_column_for_each_class(tmp_path):
+    assert seen(table(tmp_path, "happy,sad,glasses", "1,0,1", "0,1,1"), "label") == {"happy", "sad"}
+    offers(table(tmp_path, "happy,sad", "1,1", "0,1"), "no column that is known to be the label")
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "field", "expected"),
+    [
+        ("valid", ("1", "1", "0"), "split", {""}),
+        ("is_valid", ("0", "0", "1"), "split", {"train", "test"}),
+        ("train,test", ("1,0", "0,1"), "split", {"train", "test"}),
+        ("x1,y1,x2,y2,x3,y3", ("1,1,5,5,3,3",), "box", {"None"}),
+        ("subject", ("7", "7.0", "007"), "subject", {"7", "007"}),
+    ],
+)
+def test_odd_columns(tmp_path, header, rows, field, expected):
+    assert seen(table(tmp_path, f"label,{header}", *(f"a,{row}" for row in rows)), field) == expected
+
+
+def test_a_split_column_with_an_unknown_name_in_it_is_not_ignored(tmp_path):
+    offers(table(tmp_path, "label,subset", "a,fit", "a,test"), "--columns split=")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from fer_core.console import counted
-from fer_core.data.columns import Cells, column_roles, flag_split, path_column
+from fer_core.data.columns import Cells, column_roles, flag_split, one_hot, path_column
 from fer_core.data.hints import Hints
 from fer_core.data.labels import MAX_LABEL_LENGTH, fold
 from fer_core.data.locate import as_written, locate
@@ -40,6 +40,8 @@ def read(table: Table, tree: Tree, hints: Hints, is_meant: bool) -> Reading | No
     if not records:
         return None
     roles = column_roles(table, path, rows, hints)
+    if "label" not in roles and "label" not in hints.levels:
+        _add_one_hot_label(table, rows, roles, hints)
     splits = _splits(roles["split"], rows) if "split" in roles else {}
     has_points = not tree.root.is_dir() or tree.has_landmarks
     kept = [name for name in rows[0] if name not in hints.ignored and _is_kept(name, roles, table)]
@@ -74,6 +76,14 @@ def _images(table: Table, cells: list[str], column: str, tree: Tree, split: Role
     return [Record(path, "") for path in paths or (as_written(table.path, cells) if is_meant else [])]
 
 
+def _add_one_hot_label(table: Table, rows: list[Cells], roles: dict[str, str], hints: Hints) -> None:
+    free = [name for name in rows[0] if name not in roles.values() and name not in hints.ignored]
+    if names := one_hot(free, rows, is_declared=table.path.name == "_classes.csv"):  # as Roboflow exports it
+        roles["label"] = f"whichever of {some(names)} is 1"
+        for cells in rows:
+            cells[roles["label"]] = next(name for name in names if float(cells[name]))
+
+
 def _is_kept(name: str, roles: dict[str, str], table: Table) -> bool:
     return name not in roles.values() or name in (roles.get("yaw"), table.embedded)
 
@@ -90,9 +100,9 @@ def _fill(record: Record, cells: Cells, roles: dict[str, str], splits: dict[str,
     if "label" in roles:
         record.label = _label(cells[roles["label"]])
     if "subject" in roles:
-        record.subject = fold(cells[roles["subject"]])
+        record.subject = _id(cells[roles["subject"]])
     if "sequence" in roles:
-        record.sequence = fold(cells[roles["sequence"]])
+        record.sequence = _id(cells[roles["sequence"]])
     if "split" in roles:
         value = cells[roles["split"]]
         if not splits[value]:
@@ -104,6 +114,11 @@ def _fill(record: Record, cells: Cells, roles: dict[str, str], splits: dict[str,
     record.columns = {name: fold(cells[name]) for name in kept if cells[name]}
     if "yaw" in roles and "pose" not in cells and cells[roles["yaw"]] not in _MISSING:
         record.columns |= pose_columns(_number("yaw", cells[roles["yaw"]]))
+
+
+def _id(cell: str) -> str:
+    """pandas writes 7 as 7.0 in a table where some cell was once empty."""
+    return fold(cell.removesuffix(".0") if cell[:-2].isdecimal() else cell)
 
 
 def _label(cell: str) -> str:
