@@ -32,6 +32,8 @@ def faults_of(path: Path) -> Iterator[None]:
     except UnicodeDecodeError:
         advice = "Save it as UTF-8." if "json" in path.suffix else "In a spreadsheet, save it as 'CSV UTF-8'."
         raise UserError(f"{path} isn't UTF-8 text. {advice}") from None
+    except RecursionError:
+        raise UserError(f"{path} can't be read: it is nested too deeply.") from None
     except (csv.Error, EOFError, OSError, ValueError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise UserError(f"{path} can't be read: {error}") from None
 
@@ -82,8 +84,7 @@ def json_rows(path: Path) -> tuple[list[str], list[Row]]:
             _require_few_lines(path, 0)
             objects = [(number, _json_line(path, number, line)) for number, line in enumerate(file, 1) if line.strip()]
         elif isinstance(whole := json.load(file), dict):
-            keyed = ({"key": k} | (v if isinstance(v, dict) else {"value": v}) for k, v in whole.items())
-            objects = list(enumerate(keyed, 1))
+            objects = list(enumerate(_json_objects(whole), 1))
         else:
             objects = list(enumerate(whole, 1)) if isinstance(whole, list) else []
     rows = [(number, dict(_flat(row))) for number, row in objects if isinstance(row, dict)]
@@ -137,6 +138,29 @@ def _require_few_lines(path: Path, skipped: int) -> None:
         with path.open("rb") as file:
             if sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b"")) - skipped > MAX_ROWS:
                 raise too_long(path)
+
+
+def _json_objects(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of an object that holds columns, or lists of images, or else a row under each key."""
+    columns = {
+        k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in whole.items() if isinstance(v, list | dict)
+    }
+    paths = [k for k, v in columns.items() if len(v) > 1 and all(map(_is_image_name, v.values()))]
+    if len(paths) == 1 < len(columns) and all(v.keys() == columns[paths[0]].keys() for v in columns.values()):
+        return [{k: v[row] for k, v in columns.items()} for row in columns[paths[0]]]
+    lists = {k: v for k, v in whole.items() if isinstance(v, list) and v and _holds_image_name(v[0])}
+    if lists and not any(map(_is_image_name, whole)):
+        items = ((k, item if isinstance(item, dict) else {"path": item}) for k, v in lists.items() for item in v)
+        return [({"key": k} if len(lists) > 1 else {}) | item for k, item in items]
+    return [{"key": k} | (v if isinstance(v, dict) else {"value": v}) for k, v in whole.items()]
+
+
+def _is_image_name(value: Any) -> bool:
+    return isinstance(value, str) and value[value.rfind(".") :].lower() in SUFFIXES
+
+
+def _holds_image_name(item: Any) -> bool:
+    return any(map(_is_image_name, item.values() if isinstance(item, dict) else [item]))
 
 
 def _json_line(path: Path, number: int, line: str) -> dict[str, Any]:

@@ -82,3 +82,24 @@ def test_odd_columns(tmp_path, header, rows, field, expected):
 
 def test_a_split_column_with_an_unknown_name_in_it_is_not_ignored(tmp_path):
     offers(table(tmp_path, "label,subset", "a,fit", "a,test"), "--columns split=")
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"version": 1, "data": [{"file": "al/1.png", "label": "x"}, {"file": "bo/1.png", "label": "y"}]},
+        {"file": {"0": "al/1.png", "1": "bo/1.png"}, "label": {"0": "x", "1": "y"}},
+        {"file": ["al/1.png", "bo/1.png"], "label": ["x", "y"]},
+    ],
+)
+def test_json_in_other_shapes(tmp_path, whole):
+    draw(tmp_path, "al/1.png bo/1.png")
+    write(tmp_path / "t.json", json.dumps(whole))
+    assert seen(tmp_path, "label") == {"x", "y"}
+
+
+def test_json_gives_a_split_or_is_passed_over(tmp_path):
+    files = draw(tmp_path, "happy sad")
+    write(tmp_path / "t.json", json.dumps({"train": files[::2], "test": files[1::2]}))
+    write(tmp_path / "deep.json", "[" * 100_000)
+    assert seen(tmp_path, "split") == {"train", "test"}
