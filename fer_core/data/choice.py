@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fer_core.console import counted
 from fer_core.data.labels import canonical, is_number
+from fer_core.data.levels import Levels
 from fer_core.data.names import kind_of
 from fer_core.data.reading import Reading, one_to_one, some
 from fer_core.data.record import Record
@@ -64,6 +65,8 @@ def take_over(reading: Reading, other: Reading) -> None:
     """Add the other's columns, and each fact that the reading lacks and the other has for all of its images."""
     pairs = _shared(reading, other)
     is_whole = len({id(ours) for ours, _ in pairs}) == len(reading.records)
+    if not is_whole:
+        _hold_out(reading, other, [ours for ours, _ in pairs])
     gained = [fact for fact in _FACTS if _has(other, fact) and not _has(reading, fact)]
     for ours, theirs in pairs:
         ours.columns = theirs.columns | ours.columns
@@ -77,6 +80,20 @@ def take_over(reading: Reading, other: Reading) -> None:
         reading.notes.append(f"Taken from {other.source}: the {', '.join(gained)}{how}.")
     reading.tables += other.tables
     reading.columns = other.columns | reading.columns
+
+
+def _hold_out(reading: Reading, other: Reading, listed: list[Record]) -> None:
+    """A lone `test.txt` that lists some of the images leaves the rest for training, unless they have a split."""
+    if not listed or other.named_split not in ("test", "validation") or _has(reading, "split"):
+        return
+    if "split" not in Levels(record.path for record in reading.records).kinds:
+        for record in reading.records:
+            record.split = "train"
+        for record in listed:
+            record.split = other.named_split
+        reading.notes.append(
+            f"{other.source} lists the {other.named_split} split, so the other images are for training."
+        )
 
 
 def _difference(tree: Tree, best: Reading, other: Reading) -> str:

@@ -1,6 +1,5 @@
 """Which of a table's columns mean what: as the user says, by their names, or by what they hold."""
 
-import itertools
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -84,10 +83,8 @@ def column_roles(table: Table, path: str, rows: Sequence[Cells], hints: Hints) -
     return roles | _box(table, _free(table, roles, hints), hints)
 
 
-def first_labels(table: Table) -> set[str]:
-    """Some values of the columns that are named as labels."""
-    names = _named("label", table.header)
-    return {cells[name] for _, cells in itertools.islice(table.rows(), 1000) for name in names} if names else set()
+def named_labels(names: Sequence[str]) -> list[str]:
+    return _named("label", names)
 
 
 def likely_labels(names: Iterable[str], rows: Sequence[Cells]) -> list[str]:

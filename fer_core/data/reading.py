@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fer_core.console import counted
-from fer_core.data.record import Record
+from fer_core.data.record import Record, Role
 from fer_core.data.tree import Tree
 
 
@@ -19,6 +19,7 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # the user's name for a column, to the role that it took
     source: str = ""  # where the labels come from, for a refusal that names several readings
     option: str = ""  # what the user types to get this reading
+    named_split: Role = ""  # of a lone table such as `test.txt`
 
     def leave_out(self, tree: Tree, paths: Iterable[str | Path], cause: str) -> None:
         if paths := sorted(map(str, paths)):

@@ -79,6 +79,11 @@ def read_table(path: Path, required: Iterable[str]) -> Iterator[tuple[int, dict[
     raise UserError(f"{path} needs a header with the columns {', '.join(required)}.")
 
 
+def plain_list(path: Path) -> Table:
+    """A text file with one image's name on each line."""
+    return Table(path, ["path"], lambda: ((line, cells[:1]) for line, cells in formats.text_rows(path, "\t", 0, 1)))
+
+
 def names_image(cell: str) -> bool:
     return "." in cell and cell[cell.rfind(".") :].strip().lower() in SUFFIXES
 

@@ -103,3 +103,32 @@ def test_json_gives_a_split_or_is_passed_over(tmp_path):
     write(tmp_path / "t.json", json.dumps({"train": files[::2], "test": files[1::2]}))
     write(tmp_path / "deep.json", "[" * 100_000)
     assert seen(tmp_path, "split") == {"train", "test"}
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"meta/train.txt": "happy/a sad/c", "meta/test.txt": "happy/b"},
+        {"test_list.txt": "happy/b.png"},
+        {"test.csv": "path,label happy/b.png,happy"},
+        {"train_labels.csv": "path,label happy/a.png,happy sad/c.png,sad", "test.tsv": "path,label happy/b.png,happy"},
+    ],
+)
+def test_lists_give_the_split(tmp_path, lists):
+    draw(tmp_path, "happy/a.png happy/b.png sad/c.png")
+    for name, lines in lists.items():
+        write(tmp_path / name, *lines.split())
+    assert seen(tmp_path, "split", "label") == {"train happy", "train sad", "test happy"}
+
+
+def test_a_list_of_errors_gives_no_split(tmp_path):
+    write(tmp_path / "test_errors.txt", draw(tmp_path, "happy sad")[0])
+    assert seen(tmp_path, "split") == {""}
+
+
+def test_a_table_with_a_row_for_each_folder(tmp_path):
+    draw(tmp_path, "0 1 2")
+    write(tmp_path / "t.csv", "id,label", "0,happy", "1,sad", "2,fear")
+    assert seen(tmp_path, "label") == {"0", "1", "2"}
+    write(tmp_path / "t.csv", "who,diagnosis", "0,pain", "1,none", "2,pain")
+    offers(tmp_path, r"has labels \(none, pain\)")

@@ -1,7 +1,8 @@
 """Tables that give no reading of their own, but may hold the true labels."""
 
 from fer_core.data import choice
-from fer_core.data.labels import canonical
+from fer_core.data.columns import Cells, likely_labels, named_labels
+from fer_core.data.labels import canonical, is_number
 from fer_core.data.layouts import (
     folders,
     manifest,
@@ -29,12 +30,26 @@ def _is_guess(reading: Reading) -> bool:
 
 def _require_no_lost_labels(tree: Tree, reading: Reading, found: tables.Tables) -> None:
     """Refuse to guess beside a table that has other labels, even one whose images weren't found."""
-    for path, labels in found.unplaced.items():
-        if _is_guess(reading) and set(canonical(labels).values()).isdisjoint(canonical(reading.classes()).values()):
+    classes = set(canonical(reading.classes()).values())
+    for path, rows in found.unplaced.items() if _is_guess(reading) else ():
+        if (labels := _labels_in(rows, classes)) and classes.isdisjoint(canonical(labels).values()):
             raise UserError(
                 f"{path} has labels ({some(labels)}), but no column that names images in {tree.root}. Give it a "
                 f"column `path`, relative to the table, or take the labels from {reading.source} with {reading.option}"
             )
+
+
+def _labels_in(rows: list[Cells], folders: set[str]) -> set[str]:
+    """A table with a row for each folder may label them, as people or clips. One that only names codes doesn't."""
+    names = list(rows[0]) if rows else []
+    labels = named_labels(names)
+    for key in names:
+        if folders <= set(canonical(row[key] for row in rows).values()):
+            labels = labels or likely_labels(names, rows)
+            if all(map(is_number, folders)):
+                labels = [name for name in labels if not one_to_one((row[key], row[name]) for row in rows)]
+            break
+    return {row[name] for row in rows for name in labels}
 
 
 def _require_no_other_labels(tree: Tree, reading: Reading, table: Reading) -> None:

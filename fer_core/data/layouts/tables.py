@@ -1,6 +1,8 @@
 """Every table under a path that lists its images. Tables that are parts of one, by split or by shard, are joined."""
 
+import itertools
 import os
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -8,24 +10,27 @@ from dataclasses import dataclass, field
 from operator import methodcaller
 from pathlib import Path
 
-from fer_core.data.columns import columns_option, first_labels, header_tests, likely_labels
+from fer_core.data.columns import Cells, columns_option, header_tests, likely_labels
 from fer_core.data.hints import Hints
 from fer_core.data.labels import fold
 from fer_core.data.layouts import manifest
-from fer_core.data.names import is_plain_split, without_split
+from fer_core.data.names import is_plain_split, split_named, without_split
 from fer_core.data.reading import Reading, some, some_paths
-from fer_core.data.table import FILE_NAME, Table, open_tables
+from fer_core.data.table import FILE_NAME, Table, open_tables, plain_list
 from fer_core.data.tree import Tree
 from fer_core.errors import UserError, not_one_of
 
 MAX_TEXTS_IN_A_FOLDER = 20  # more .txt or .json files than this describe one image each
+_GENERIC = re.compile(r"((labels?|list|ids?|names?|meta(data)?|annotations?|gt|info) ?)*")
+
+Members = list[tuple[Table, Reading]]
 
 
 @dataclass
 class Tables:
     labelled: list[Reading] = field(default_factory=list)
     unlabelled: list[Reading] = field(default_factory=list)  # they list images, and no column is known to be a label
-    unplaced: dict[Path, set[str]] = field(default_factory=dict)  # the labels of those that name no image here
+    unplaced: dict[Path, list[Cells]] = field(default_factory=dict)  # the first rows of those that name no image here
     faults: dict[Path, UserError] = field(default_factory=dict)
 
     @property
@@ -60,16 +65,20 @@ def read_tables(tree: Tree, files: Collection[Path], hints: Hints, is_meant: boo
     for path in files:
         try:
             tables = _chosen_sheet(open_tables(path, header_tests(hints), by_content=True), hints)
+            if not tables and not is_meant and path.suffix.lower() == ".txt" and _names_only_a_split(path):
+                tables = [plain_list(path)]
+            if not tables and not is_meant and not _is_text(path):
+                found.unplaced[path] = _first_rows(path)
             for table in tables:
                 if reading := manifest.read(table, tree, hints, is_meant and len(tables) == 1):
                     parts[_family(table, tree), has_labels(reading)].append((table, reading))
-                elif labels := first_labels(table):
-                    found.unplaced[path] = labels
+                else:
+                    found.unplaced[path] = [cells for _, cells in itertools.islice(table.rows(), 1000)]
         except UserError as error:
             if is_meant:
                 raise
             found.faults[path] = error
-    for (_, is_labelled), members in parts.items():
+    for is_labelled, members in _families(parts, tree):
         (found.labelled if is_labelled else found.unlabelled).extend(_joined(members, tree))
     for path in (reading.tables[0] for reading in found.labelled if not reading.records):
         found.faults[path] = UserError(f"{path}: every label is empty.")
@@ -107,6 +116,32 @@ def with_label(reading: Reading, column: str) -> str:
     return f"--columns {shlex.quote(f'{roles},label={column}')}"
 
 
+def _first_rows(path: Path) -> list[Cells]:
+    """Of a file in which no header is known, and which may be no table at all."""
+    try:
+        tables = open_tables(path, [lambda names: len(names) > 1])
+        return [cells for table in tables[:1] for _, cells in itertools.islice(table.rows(), 1000)]
+    except UserError:
+        return []
+
+
+def _names_only_a_split(path: Path) -> bool:
+    """As `test.txt` and `train_labels.csv` do, and `test_errors.csv` doesn't."""
+    name = path.name.partition(".")[0]
+    return bool(split_named(name) and _GENERIC.fullmatch(without_split(name)))
+
+
+def _families(parts: dict[tuple[tuple[str, ...], bool], Members], tree: Tree) -> list[tuple[bool, Members]]:
+    """Tables that are named for different splits are parts of one, even if their names or formats differ otherwise."""
+    families = [(is_labelled, members) for (_, is_labelled), members in parts.items()]
+    labelled = [member for is_labelled, members in families if is_labelled for member in members]
+    splits = {manifest.split_of(table, tree) for table, _ in labelled} - {""}
+    names = [without_split(table.path.name.partition(".")[0]) for table, _ in labelled]
+    if len(splits) == len(labelled) > 1 and all(map(_GENERIC.fullmatch, names)):
+        return [(True, labelled), *(family for family in families if not family[0])]
+    return families
+
+
 def _is_text(path: Path) -> bool:
     return path.suffix.lower() in (".txt", ".json")
 
@@ -141,12 +176,13 @@ def _family(table: Table, tree: Tree) -> tuple[str, ...]:
     return (*place, without_split(name.partition(".")[0]), table.path.suffix.lower(), sheet)
 
 
-def _joined(members: list[tuple[Table, Reading]], tree: Tree) -> list[Reading]:
+def _joined(members: Members, tree: Tree) -> list[Reading]:
     """One reading of all the parts, or a reading of each if they are versions that list the same images."""
     splits = [manifest.split_of(table, tree) for table, _ in members]
     listed = [{(split, r.path) for r in part.records} for split, (_, part) in zip(splits, members, strict=True)]
     readings = [reading for _, reading in members]
     for table, reading in members:
+        reading.named_split = manifest.split_of(table, tree) if _names_only_a_split(table.path) else ""
         sheet = f",sheet={table.sheet}" if table.sheet else ""
         reading.option = columns_option("table", f"{tree.short(table.path)}{sheet}")
     if len(members) == 1 or len(set().union(*listed)) < sum(map(len, listed)) or (any(splits) and not all(splits)):
@@ -169,7 +205,7 @@ def _joined(members: list[tuple[Table, Reading]], tree: Tree) -> list[Reading]:
     return [whole]
 
 
-def _require_same_roles(members: list[tuple[Table, Reading]], tree: Tree) -> None:
+def _require_same_roles(members: Members, tree: Tree) -> None:
     for role in ("subject", "sequence"):
         lacking = [table.path for table, part in members if part.records and role not in part.columns.values()]
         if lacking and any(role in part.columns.values() for _, part in members):
