@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from fer_core.data.hints import LEVEL_ROLES
 from fer_core.data.labels import fold
-from fer_core.data.names import Kind, is_container, is_plain_split, kind_of, split_named, splits_named
+from fer_core.data.names import Kind, is_container, is_plain_split, kind_of, split_named, splits_named, subjects_named
 from fer_core.data.reading import Reading, one_to_one, some
 from fer_core.data.record import Record
 from fer_core.errors import UserError
@@ -111,6 +111,8 @@ class Levels:
             values.update(splits_named(values))
             if odd := [name for name, split in values.items() if not split]:
                 self._refuse(f"The folder {some(odd)} isn't named train, validation or test.", level, roles)
+        if role == "subject" and level >= len(self.given):
+            values = subjects_named(values)
         # Clips are often numbered afresh in each split or session.
         scope = [n for n in range(level) if role == "sequence" and roles[n] not in ("label", "subject", "ignore")]
         for record, name in zip(records, names, strict=True):

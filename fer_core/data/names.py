@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
-from fer_core.data.labels import canonical, is_expression
+from fer_core.data.labels import canonical, fold, is_expression
 from fer_core.data.record import Role
 
 # `classes` can hardly be anything else. `words` and `numbers` may be classes, and the other kinds are not.
@@ -71,6 +72,20 @@ def splits_named(names: Collection[str]) -> dict[str, Role]:
     if "test" not in roles.values() and len(evals) < list(roles.values()).count("validation"):
         roles.update(dict.fromkeys(evals, "test"))
     return roles
+
+
+def subjects_named(names: Collection[str]) -> dict[str, str]:
+    """Each folder's person. `s1`, `S01` and `s01_session2` are one."""
+    folded = {name: fold(name) for name in names}
+    found = {name: re.match(r"([^\W\d_]+)[\W_]*(\d+)", own) for name, own in folded.items()}
+    keys = {name: (match[1], int(match[2])) if match else (folded[name], 0) for name, match in found.items()}
+    spellings = defaultdict(set)
+    for name, key in keys.items():
+        spellings[key].add(folded[name])
+    if len(spellings) < 2:  # `id_0_17`: the first number is no person
+        return folded
+    shared = {keys[name]: match[0] for name, match in sorted(found.items()) if match and len(spellings[keys[name]]) > 1}
+    return {name: shared.get(key, folded[name]) for name, key in keys.items()}
 
 
 def is_plain_split(name: str) -> bool:

@@ -132,3 +132,9 @@ def test_a_table_with_a_row_for_each_folder(tmp_path):
     assert seen(tmp_path, "label") == {"0", "1", "2"}
     write(tmp_path / "t.csv", "who,diagnosis", "0,pain", "1,none", "2,pain")
     offers(tmp_path, r"has labels \(none, pain\)")
+
+
+def test_a_persons_folders_are_one_subject(tmp_path):
+    draw(tmp_path, "happy/s1 sad/S01 sad/s01_day2 sad/s10")
+    assert seen(tmp_path, "subject") == {"s1", "s10"}
+    assert len(seen(tmp_path, "subject", levels="label/subject")) == 4
