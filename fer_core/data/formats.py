@@ -142,6 +142,8 @@ def _require_few_lines(path: Path, skipped: int) -> None:
 
 def _json_objects(whole: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows of an object that holds columns, or lists of images, or else a row under each key."""
+    if all(isinstance(whole.get(key), list) for key in ("images", "annotations", "categories")):
+        return _coco_objects(whole)
     columns = {
         k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in whole.items() if isinstance(v, list | dict)
     }
@@ -153,6 +155,19 @@ def _json_objects(whole: dict[str, Any]) -> list[dict[str, Any]]:
         items = ((k, item if isinstance(item, dict) else {"path": item}) for k, v in lists.items() for item in v)
         return [({"key": k} if len(lists) > 1 else {}) | item for k, item in items]
     return [{"key": k} | (v if isinstance(v, dict) else {"value": v}) for k, v in whole.items()]
+
+
+def _coco_objects(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    try:
+        files = {image["id"]: image["file_name"] for image in whole["images"]}
+        classes = {category["id"]: category["name"] for category in whole["categories"]}
+        return [
+            {"file_name": files[face["image_id"]], "category": classes[face["category_id"]]}
+            | dict(zip(("x", "y", "width", "height"), face.get("bbox") or (), strict=False))
+            for face in whole["annotations"]
+        ]
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"it is incomplete as a COCO file ({error})") from None
 
 
 def _is_image_name(value: Any) -> bool:

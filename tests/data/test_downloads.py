@@ -138,3 +138,18 @@ def test_a_persons_folders_are_one_subject(tmp_path):
     draw(tmp_path, "happy/s1 sad/S01 sad/s01_day2 sad/s10")
     assert seen(tmp_path, "subject") == {"s1", "s10"}
     assert len(seen(tmp_path, "subject", levels="label/subject")) == 4
+
+
+def test_a_roboflow_export_in_coco_format(tmp_path):
+    for split, names in {
+        "train": ["a_jpg.rf.0123abcd.png", "a_jpg.rf.4567abcd.png"],
+        "valid": ["b_jpg.rf.89abcdef.png"],
+    }.items():
+        whole = {
+            "images": [{"id": n, "file_name": name} for n, name in enumerate(draw(tmp_path / split, names))],
+            "categories": [{"id": 0, "name": "faces"}, {"id": 1, "name": "sad"}],
+            "annotations": [{"image_id": n, "category_id": 1, "bbox": [1, 1, 4, 5]} for n in range(len(names))],
+        }
+        write(tmp_path / split / "_annotations.coco.json", json.dumps(whole))
+    assert seen(tmp_path, "split", "label", "sequence") == {"train sad a_jpg", "test sad b_jpg"}
+    assert seen(tmp_path, "box") == {"(1.0, 1.0, 5.0, 6.0)"}

@@ -19,6 +19,7 @@ from fer_core.data.layouts import (
     jaffe,
     kdef,
     rafdb,
+    roboflow,
     tables,
 )
 from fer_core.data.layouts.accounts import account_for_the_rest, merge_spellings, pass_over
@@ -48,6 +49,7 @@ def read_data(tree: Tree, hints: Hints) -> Reading:
         levels.apply(reading, levels.roles())
     elif reading.layout != folders.NAME and hints.levels:
         raise UserError(f"--levels has no effect on {tree.root}, whose images are inside a table.")
+    roboflow.keep_versions_together(reading)
     merge_spellings(reading)
     account_for_the_rest(tree, reading)
     return reading
