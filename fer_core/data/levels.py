@@ -120,6 +120,8 @@ class Levels:
                 setattr(record, role, "/".join([*(fold(self.name(record, n)) for n in scope), values[name]]))
             elif name:
                 record.columns[role] = values[name]
+        if role == "subject" and (count := len(set(values.values()))) < len(set(map(fold, values))):
+            return f"is the subject, of which there are {count:,}, as folders with one number are one person"
         return f"is the {role}" if role in LEVEL_ROLES else f"is kept as the column {role}"
 
     def _require_no_splits(self, level: int, roles: Sequence[str]) -> None:

@@ -78,12 +78,14 @@ def subjects_named(names: Collection[str]) -> dict[str, str]:
     """Each folder's person. `s1`, `S01` and `s01_session2` are one."""
     folded = {name: fold(name) for name in names}
     found = {name: re.match(r"([^\W\d_]+)[\W_]*(\d+)", own) for name, own in folded.items()}
+    for name in names:
+        rest = words(name)[2:4]
+        if rest and (rest[0].isdecimal() or (rest[0] in _PREFIXES["subject"] and rest[1:])):
+            return folded  # in `id_2_17` or `s1_p03`, the first number may be a site or a session
     keys = {name: (match[1], int(match[2])) if match else (folded[name], 0) for name, match in found.items()}
     spellings = defaultdict(set)
     for name, key in keys.items():
         spellings[key].add(folded[name])
-    if len(spellings) < 2:  # `id_0_17`: the first number is no person
-        return folded
     shared = {keys[name]: match[0] for name, match in sorted(found.items()) if match and len(spellings[keys[name]]) > 1}
     return {name: shared.get(key, folded[name]) for name, key in keys.items()}
 

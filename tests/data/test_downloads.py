@@ -138,6 +138,13 @@ def test_a_persons_folders_are_one_subject(tmp_path):
     draw(tmp_path, "happy/s1 sad/S01 sad/s01_day2 sad/s10")
     assert seen(tmp_path, "subject") == {"s1", "s10"}
     assert len(seen(tmp_path, "subject", levels="label/subject")) == 4
+    assert "is the subject, of which there are 2" in notes(tmp_path)
+
+
+@pytest.mark.parametrize("names", ["id_1_17 id_1_18 id_2_17", "s1_p01 s1_p02 s2_p03"])
+def test_a_site_or_a_session_is_no_person(tmp_path, names):
+    draw(tmp_path, [f"{name}/{label}" for name in names.split() for label in ("happy", "sad")])
+    assert seen(tmp_path, "subject") == set(names.split())
 
 
 def test_a_roboflow_export_in_coco_format(tmp_path):
