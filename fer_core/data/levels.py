@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from fer_core.data.hints import LEVEL_ROLES
 from fer_core.data.labels import fold
-from fer_core.data.names import Kind, is_container, is_plain_split, kind_of, split_named, splits_named
+from fer_core.data.names import Kind, is_container, is_plain_split, kind_of, split_named, splits_named, subjects_named
 from fer_core.data.reading import Reading, one_to_one, some
 from fer_core.data.record import Record
 from fer_core.errors import UserError
@@ -31,6 +31,12 @@ class Levels:
         self.parts = {folder: own[start:] for folder, own in sorted(parts.items())}
         self.names = [_names_at(self.parts.values(), level) for level in range(deepest - start)]
         self.kinds: list[Kind] = [kind_of(names) for names in self.names]
+
+    def keep_only(self, paths: Iterable[str]) -> None:
+        """Forget the other images' folders. The levels keep their numbers."""
+        self.parts = {folder: self.parts[folder] for folder in sorted(set(map(folder_of, paths)))}
+        self.names = [_names_at(self.parts.values(), level) or names for level, names in enumerate(self.names)]
+        self.kinds = [kind_of(names) for names in self.names]
 
     def name(self, record: Record, level: int) -> str:
         parts = self.parts[folder_of(record.path)]
@@ -105,6 +111,8 @@ class Levels:
             values.update(splits_named(values))
             if odd := [name for name, split in values.items() if not split]:
                 self._refuse(f"The folder {some(odd)} isn't named train, validation or test.", level, roles)
+        if role == "subject" and level >= len(self.given):
+            values = subjects_named(values)
         # Clips are often numbered afresh in each split or session.
         scope = [n for n in range(level) if role == "sequence" and roles[n] not in ("label", "subject", "ignore")]
         for record, name in zip(records, names, strict=True):
@@ -112,6 +120,8 @@ class Levels:
                 setattr(record, role, "/".join([*(fold(self.name(record, n)) for n in scope), values[name]]))
             elif name:
                 record.columns[role] = values[name]
+        if role == "subject" and (count := len(set(values.values()))) < len(set(map(fold, values))):
+            return f"is the subject, of which there are {count:,}, as folders with one number are one person"
         return f"is the {role}" if role in LEVEL_ROLES else f"is kept as the column {role}"
 
     def _require_no_splits(self, level: int, roles: Sequence[str]) -> None:

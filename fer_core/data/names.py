@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
-from fer_core.data.labels import canonical, is_expression
+from fer_core.data.labels import canonical, fold, is_expression
 from fer_core.data.record import Role
 
 # `classes` can hardly be anything else. `words` and `numbers` may be classes, and the other kinds are not.
@@ -16,17 +17,23 @@ MAX_NUMBERED_CLASSES = 12
 SUBJECT_WORDS = {"subject", "subj", "participant", "person", "identity", "actor", "speaker", "patient", "individual"}
 SEQUENCE_WORDS = {"sequence", "seq", "video", "vid", "clip"}
 _SPLIT_WORDS: dict[Role, str] = {
-    "train": "train training trainval trn learn learning entrenamiento entrainement treino treinamento 训练 训练集",
+    "train": "train training trainings trainval trn learn learning entrenamiento entrenar entrainement apprentissage "
+    "treino treinamento addestramento trainen treningowy trening egitim latih pelatihan обучение обучающая "
+    "训练 训练集 訓練 訓練集 学習 학습 훈련",
     "validation": "val valid validation validate validating dev devel development publictest eval evaluation "
-    "validacion validacao validierung 验证 验证集",
-    "test": "test testing tests tst privatetest holdout heldout prueba teste 测试 测试集",
+    "validacion validacao validierung validierungs validar validazione validatie walidacja walidacyjny "
+    "dogrulama validasi валидация валидационная 验证 验证集 驗證 驗證集 検証 검증",
+    "test": "test testing tests tst privatetest holdout heldout prueba pruebas teste testen testowy prufung "
+    "verifica uji pengujian тест тестовая 测试 测试集 測試 測試集 テスト 테스트",
 }
-_SPLITS = {word: role for role, spellings in _SPLIT_WORDS.items() for word in spellings.split()}
+_SPLITS = {
+    unicodedata.normalize("NFKD", word): role for role, spellings in _SPLIT_WORDS.items() for word in spellings.split()
+}
 # These could be people's initials, so they count only together.
 _SHORT_SPLITS: dict[str, Role] = {"tr": "train", "va": "validation", "val": "validation", "te": "test", "ts": "test"}
 _CONTAINER = (
     r"(?:image|img|pic|picture|photo|file|frame|face|data|dataset|set|split|sample|crop|thumbnail|thumb|annotation)s?"
-    r"|raw|originals?|aligned|cropped|resized|processed|jpe?g|png"
+    r"|raw|originals?|aligned|cropped|resized|processed|jpe?g|png|daten|datos|dados|donnees"
 )
 _GLUED_SPLIT = re.compile(rf"(?:{_CONTAINER})?({'|'.join(_SPLITS)})(?:{_CONTAINER})?")
 _PREFIXES: dict[Kind, set[str]] = {
@@ -65,6 +72,22 @@ def splits_named(names: Collection[str]) -> dict[str, Role]:
     if "test" not in roles.values() and len(evals) < list(roles.values()).count("validation"):
         roles.update(dict.fromkeys(evals, "test"))
     return roles
+
+
+def subjects_named(names: Collection[str]) -> dict[str, str]:
+    """Each folder's person. `s1`, `S01` and `s01_session2` are one."""
+    folded = {name: fold(name) for name in names}
+    found = {name: re.match(r"([^\W\d_]+)[\W_]*(\d+)", own) for name, own in folded.items()}
+    for name in names:
+        rest = words(name)[2:4]
+        if rest and (rest[0].isdecimal() or (rest[0] in _PREFIXES["subject"] and rest[1:])):
+            return folded  # in `id_2_17` or `s1_p03`, the first number may be a site or a session
+    keys = {name: (match[1], int(match[2])) if match else (folded[name], 0) for name, match in found.items()}
+    spellings = defaultdict(set)
+    for name, key in keys.items():
+        spellings[key].add(folded[name])
+    shared = {keys[name]: match[0] for name, match in sorted(found.items()) if match and len(spellings[keys[name]]) > 1}
+    return {name: shared.get(key, folded[name]) for name, key in keys.items()}
 
 
 def is_plain_split(name: str) -> bool:
