@@ -91,6 +91,7 @@ def _fit(bridge: "_Bridge", request: Request, runner: ray.ObjectRef) -> None:
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # in a notebook, the default leaves empty outputs
                 stop=_Stopper(bridge),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
