@@ -177,3 +177,37 @@ def test_predict_skips_files_that_are_not_images(tmp_path, finished):
     result = fer("predict", finished.folder, tmp_path)
     assert "Skipped 1 file other than images" in result.stderr
     assert [line.partition(",")[0] for line in result.stdout.splitlines()] == ["path", str(tmp_path / "a.png")]
+
+
+@pytest.mark.parametrize("file", ["{}/{}.txt", "{}/{}.png.txt", "labels/{}/{}.txt"])
+@pytest.mark.parametrize(
+    "texts", [("happy", "sad"), ("0", "1"), ("0 0.5 0.5 0.2 0.2", "1 0.5 0.5 0.2 0.2"), ("label: up", "label: down")]
+)
+def test_people_are_no_classes_where_each_image_has_a_label_file(tmp_path, file, texts):
+    for person in ("anna", "bob"):
+        for number in range(4):
+            draw(tmp_path, [f"{person}/{number}.png"])
+            write(tmp_path / file.format(person, number), texts[number % 2])
+    (option,) = offers(tmp_path, "have label files such as")
+    assert seen(tmp_path, "label", **option) == {"anna", "bob"}
+
+
+@pytest.mark.parametrize("text", ["{folder}", "{code} 0.5 0.5 0.2 0.2", "a photo of a happy {folder}", "{n} 4 30 30"])
+def test_side_files_without_other_labels_leave_the_classes(tmp_path, text):
+    for code, folder in enumerate(["cat", "dog"]):
+        for number in range(4):
+            draw(tmp_path, [f"{folder}/{number}.png"])
+            write(tmp_path / folder / f"{number}.txt", text.format(folder=folder, code=code, n=number))
+    assert seen(tmp_path, "label") == {"cat", "dog"}
+
+
+@pytest.mark.parametrize("names", ["HA1 SA1 HA2", "x_an_1 x_ne_2", "1_HAP_XX 1_ANG_XX 1_SAD_XX"])
+def test_people_are_no_classes_where_the_names_hold_expression_codes(tmp_path, names):
+    draw(tmp_path, [f"{person}/{name}.png" for person in ("anna", "bob") for name in names.split()])
+    (option,) = offers(tmp_path, "codes for expressions")
+    assert seen(tmp_path, "label", **option) == {"anna", "bob"}
+
+
+def test_folders_may_gather_expression_codes(tmp_path):
+    draw(tmp_path, "good/HA1.png good/SU1.png bad/SA1.png bad/AN1.png")
+    assert seen(tmp_path, "label") == {"good", "bad"}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from fer_core.data.clues import labels_elsewhere
 from fer_core.data.hints import Hints
 from fer_core.data.labels import canonical, fold, is_expression
 from fer_core.data.layouts import ckplus, jaffe, kdef
@@ -153,13 +154,8 @@ def _require_no_better_labels(tree: Tree, levels: Levels, level: int, paths: Seq
     depths = [levels.parts[folder_of(path)] for path in paths]
     if 2 * sum(len(parts) <= level and not any(map(split_named, parts)) for parts in depths) > len(paths):
         raise NoLabels(f"Most images in {tree.root} are in no class folder. {_TABLE_ADVICE} {option}")
-    sample = paths[:: len(paths) // 1000 + 1]
-    named = [(folder_of(p), word) for p in sample for word in set(words(Path(p).stem)) if is_expression(word)]
-    if 2 * len(named) > len(sample) and len(set(named)) > len(dict(named)):
-        raise NoLabels(
-            f"The file names in {tree.root} hold expressions ({some({word for _, word in named})}), so its "
-            f"folders may be people. {_TABLE_ADVICE} {option}"
-        )
+    if clue := labels_elsewhere(tree, paths):
+        raise NoLabels(f"{clue}, so its folders may be people. {_TABLE_ADVICE} {option}")
 
 
 def _nested_copies(images: Sequence[Path]) -> list[Path]:
