@@ -34,6 +34,12 @@ _NAMES = {
     "split": ("split", "usage|partition"),
     "yaw": ("yaw",),
 }
+_SPLIT_LIKE = re.compile(
+    rf"(data|dataset|eval|evaluation|official|image)?(split|partition|subset|set|usage|phase)(s|type)?{_ID}(?<!dataset)"
+    r"|train(ing)?(or)?(val|valid|validation|test|testing)+(split|set)?"
+)
+_SPLIT_FLAG = re.compile(r"(is|in|for)?(train|training|test|testing|val|validation|holdout)(set)?")
+_EXPRESSION_PHASES = ("onset", "apex", "peak", "offset")
 _CORNERS = ("left top right bottom", "x0 y0 x1 y1", "x1 y1 x2 y2", "xmin ymin xmax ymax")
 _EXTENTS = tuple(f"{at} {size}" for at in ("x y", "left top", "x1 y1", "xmin ymin") for size in ("width height", "w h"))
 
@@ -75,7 +81,7 @@ def column_roles(table: Table, path: str, rows: Sequence[Cells], hints: Hints) -
     for role in ("label", "subject", "sequence", "split", "yaw"):
         if role not in hints.columns and role not in hints.levels:
             free = _free(table, roles, hints)
-            found = _named(role, free) or ([n for n in free if _holds_splits(n, rows)] if role == "split" else [])
+            found = _named(role, free) or (_split_columns(free, rows) if role == "split" else [])
             if role == "label" and found:
                 found += _rival_labels(found[0], [name for name in free if name not in found], rows)
             if found := [name for name in found if name == role or any(row[name] for row in rows)]:
@@ -141,6 +147,20 @@ def one_hot(names: Sequence[str], rows: Sequence[Cells], is_declared: bool) -> l
         if is_meant and all(sum(float(row[name]) for name in own) == 1 for row in rows):
             return own
     return []
+
+
+def _split_columns(names: Sequence[str], rows: Sequence[Cells]) -> list[str]:
+    """Those that hold splits. Failing that, one that is named as if it did, so that its values are refused."""
+    holding = [name for name in names if _holds_splits(name, rows)]
+    return holding or [name for name in names if _may_hold_splits(name, rows)][:1]
+
+
+def _may_hold_splits(name: str, rows: Sequence[Cells]) -> bool:
+    is_flag = bool(_SPLIT_FLAG.fullmatch(_squashed(name)))
+    if not is_flag and not _SPLIT_LIKE.fullmatch(_squashed(name)):
+        return False
+    values = {fold(row[name]) for row in rows}
+    return 1 < len(values) <= (3 if is_flag else MAX_LIKELY_CLASSES) and values.isdisjoint(_EXPRESSION_PHASES)
 
 
 def _holds_splits(name: str, rows: Sequence[Cells]) -> bool:

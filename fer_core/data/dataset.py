@@ -110,6 +110,8 @@ def load(selection: Selection) -> Dataset:
     _keep_classes(reading, selection)
     for condition in selection.where:
         _keep_where(reading, condition, selection.name)
+    if not selection.classes:
+        _require_classes(reading.records)
     _require_trained_classes(reading.records, selection.name)
     _settle_splits(reading)
     records = reading.records
@@ -187,6 +189,16 @@ def rows_where(cells: list[dict[str, str]], condition: str, name: str) -> list[i
     if unknown := wanted - set(found):
         raise not_one_of(f"{column} in {name}", min(unknown), sorted(set(found) - {""})[:30])
     return [number for number, value in enumerate(found) if value in wanted]
+
+
+def _require_classes(records: list[Record]) -> None:
+    if doubted := [record for record in records if record.doubt]:
+        sound = sorted({record.label for record in records if not record.doubt})
+        listed = shlex.quote(",".join(sound)) if 1 < len(sound) <= 50 else "A,B"
+        raise UserError(
+            f"{doubted[0].doubt} That goes for {counted(len(doubted), 'row')} in all. Or name the classes to keep, "
+            f"with --classes {listed} (for a source, --source-classes): any label named there is a class."
+        )
 
 
 def _require_trained_classes(records: list[Record], name: str) -> None:

@@ -25,6 +25,7 @@ class Record:
     pixels: np.ndarray | None = None  # for an image that a table holds as numbers
     embedded: bytes | None = None  # for an image file that a table holds
     votes: dict[str, float] | None = None  # each class's share of the annotators' votes; the shares sum to 1
+    doubt: str = ""  # the table's row, and why its label seems to be no class
 
     def photo(self) -> bytes | np.ndarray:
         """The image in a form that can travel to a machine which can't see its file."""

@@ -226,3 +226,50 @@ def test_each_persons_table_names_that_persons_images(tmp_path):
         draw(tmp_path / person, "frames/1.png")
         write(tmp_path / person / "labels.csv", "file,label", f"1.jpg,{label}")
     assert seen(tmp_path, "subject", "label") == {"s1 x", "s2 y"}
+
+
+def labelled(root, labels, column="note", values=("",)):
+    files = draw(root, [f"{number}.png" for number in range(len(labels))])
+    rows = [f'{file},"{labels[n]}",{values[n % len(values)]}' for n, file in enumerate(files)]
+    write(root / "labels.csv", f"path,label,{column}", *rows)
+
+
+@pytest.mark.parametrize("column", ["subset", "partition", "set", "data_split", "split_id", "train_test", "is_test"])
+@pytest.mark.parametrize("values", ["0 1 2", "gallery probe"])
+def test_a_column_named_like_a_split_is_never_passed_over(tmp_path, column, values):
+    labelled(tmp_path, ["happy", "sad"] * 3, column, values.split())
+    assert {"columns": "split="} in offers(tmp_path, f"row \\d: .* the column {column} is no split")
+    assert seen(tmp_path, column, columns="split=") == set(values.split())
+
+
+@pytest.mark.parametrize(
+    ("column", "values"), [("dataset", "ck jaffe"), ("phase", "onset apex"), ("subset", "posed"), ("offset", "0 1")]
+)
+def test_a_column_that_is_no_split_stays_a_column(tmp_path, column, values):
+    labelled(tmp_path, ["happy", "sad"] * 3, column, values.split())
+    assert seen(tmp_path, column) == set(values.split())
+
+
+@pytest.mark.parametrize("odd", ["?", "-", "None", "TBD", "happy;sad", "Happy, fear", "sad|happy", "happy/sad"])
+def test_a_label_that_is_no_class_is_refused_unless_the_classes_are_named(tmp_path, odd):
+    labelled(tmp_path, ["happy", "sad", odd, "sad"])
+    with pytest.raises(UserError, match=r"labels.csv, row 4: the label .* --classes happy,sad "):
+        load(Selection(tmp_path))
+    assert seen(tmp_path, "label", classes=("happy", "sad")) == {"happy", "sad"}
+    assert seen(tmp_path, "label", classes=("happy", odd)) == {"happy", odd.lower()}
+
+
+@pytest.mark.parametrize("labels", [["0.13", "-0.57", "1e-3", "0.9"], [str(n / 2) for n in range(30)] * 2])
+def test_measurements_are_no_classes(tmp_path, labels):
+    labelled(tmp_path, labels)
+    with pytest.raises(UserError, match=r"row 2: .* continuous scale.*--columns label="):
+        load(Selection(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["none mild strong", "None Happy Sad", "+ - 0", ":) :(", "1 1.5 2", "0.1 0.2 0.3", "anger/disgust happy unknown"],
+)
+def test_odd_classes_are_classes(tmp_path, labels):
+    labelled(tmp_path, labels.split() * 2)
+    assert seen(tmp_path, "label") == set(labels.lower().split())

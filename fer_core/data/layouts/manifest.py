@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from fer_core.console import counted
@@ -12,6 +12,7 @@ from fer_core.data.hints import Hints
 from fer_core.data.labels import MAX_LABEL_LENGTH, fold
 from fer_core.data.locate import as_written, locate
 from fer_core.data.names import is_plain_split, split_named, splits_named
+from fer_core.data.nonlabels import nonlabels
 from fer_core.data.reading import Reading, some
 from fer_core.data.record import Box, Record, Role, pose_columns
 from fer_core.data.table import Table
@@ -57,6 +58,7 @@ def read(table: Table, tree: Tree, hints: Hints, is_meant: bool) -> Reading | No
     reading.columns = {column: role for role, column in roles.items()}
     _require_ids(table, records, lines, roles)
     if "label" in roles:
+        _doubt_labels(table, records, lines)
         _leave_out_unlabelled(reading, table, lines, split)
     return reading
 
@@ -149,6 +151,14 @@ def _require_ids(table: Table, records: list[Record], lines: list[int], roles: d
                     f"If the column {roles[role]} is no {role}, add --columns {role}="
                 )
             break
+
+
+def _doubt_labels(table: Table, records: list[Record], lines: list[int]) -> None:
+    """Nothing is refused yet, since the user's selection may leave these rows out."""
+    problems = nonlabels(Counter(record.label for record in records if record.label))
+    for line, record in zip(lines, records, strict=True):
+        if record.label in problems:
+            record.doubt = f"{table}, row {line}: the label {record.label!r} {problems[record.label]}"
 
 
 def _leave_out_unlabelled(reading: Reading, table: Table, lines: list[int], split: Role) -> None:
