@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, combinations, product
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -13,21 +13,19 @@ from fer_core.data.dataset import Dataset
 from fer_core.data.labels import fold
 from fer_core.data.layouts import folders as class_folders
 from fer_core.data.names import SEQUENCE_WORDS, SUBJECT_WORDS, are_expressions, is_plain_split, words
+from fer_core.data.parts import DATE, MOST_PARTS, PIECES, WORDS, roaming, runs
 from fer_core.data.record import Record
 from fer_core.errors import UserError, not_one_of
 
 LEAST_VALUES = 3
 MOST_CLASSES = 40
-MOST_PARTS = 5  # from either end of a name, or of a path
-_DATE = r"(?<!\d)(?:19|20)\d\d[-_./]?(?:0[1-9]|1[0-2])[-_./]?(?:0[1-9]|[12]\d|3[01])(?!\d)"
-_HASH = r"(?<![^\W_])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{8,}(?![^\W_])"
-_UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
-_WORDS = re.compile(rf"{_UUID}|{_DATE}|[^\W_]+")
-_PIECES = re.compile(rf"{_UUID}|{_DATE}|{_HASH}|\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+MOST_WORDS = 12  # of a cell; a longer one is prose or a list of points
 # Words that say outright that a value is a circumstance of the photo. Other circumstances fail the test of likeness.
 _CIRCUMSTANCE = re.compile(
-    rf"{_DATE}|(cam|camera|pose|view|yaw|pitch|roll|angle|date|day|fold|split)([\W_]*(id|no|name|\d+))?"
+    rf"{DATE}|(cam|camera|pose|view|yaw|pitch|roll|angle|date|day|fold|split)([\W_]*(id|no|name|\d+))?"
 )
+_MEASURE = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?|nan?|")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +50,16 @@ def suggested(dataset: Dataset) -> Iterator[Candidate]:
     seen = set()
     paths = relative_paths(dataset.records)
     # The reader of class folders has made a column of every level but the label's and the split's.
-    levels = () if dataset.layout == class_folders.NAME else _levels(paths)
-    for candidate in chain(_columns(dataset.records), levels, _folders(paths), _names(paths)):
+    levels = [] if dataset.layout == class_folders.NAME else list(_levels(paths))
+    wholes = [*_columns(dataset.records), *levels]
+    sequences = Candidate("the sequence's name", [record.sequence for record in dataset.records])
+    parts = chain.from_iterable(map(_parts, [*wholes, sequences]))
+    for candidate in chain(wholes, _folders(paths), _names(paths), parts):
         key, distinct = hash(candidate.numbers.tobytes()), candidate.numbers.max() + 1
         if key not in seen and LEAST_VALUES <= distinct < np.count_nonzero(candidate.numbers >= 0):
             seen.add(key)
             if not _is_circumstance(set(candidate.values) - {""}):
-                yield candidate
+                yield _unpadded(candidate)
 
 
 def chosen(records: Sequence[Record], group_by: str) -> Candidate:
@@ -118,13 +119,12 @@ def _folders(paths: list[str]) -> Iterator[Candidate]:
 
 
 def _names(paths: list[str]) -> Iterator[Candidate]:
-    """Runs of a name's words, then of its smaller pieces, then cuts through a piece."""
+    """Runs of a name's words, then of its smaller pieces, then cuts through a piece, then pieces in any place."""
     stems = [re.sub(r"\.\w{2,5}$", "", path.rpartition("/")[2]) for path in paths]
     folders = [path.rpartition("/")[0] for path in paths]
-    wholes, pieces = ([pattern.findall(stem) for stem in stems] for pattern in (_WORDS, _PIECES))
+    wholes, pieces = ([pattern.findall(stem) for stem in stems] for pattern in (WORDS, PIECES))
     for oddness, names in enumerate([wholes] if wholes == pieces else [wholes, pieces]):
-        for span in _spans({len(parts) for parts in names}):
-            values = ["_".join(parts[span]).casefold() for parts in names]
+        for span, values in runs(names):
             yield Candidate("a part of the file name", values, oddness)
             if span.start == 0 and any(folders):  # each folder may number its people or clips afresh
                 pairs = zip(folders, values, strict=True)
@@ -133,16 +133,33 @@ def _names(paths: list[str]) -> Iterator[Candidate]:
         before = ["_".join(parts[:position]).casefold() for parts in pieces]
         for values in _cuts([parts[position].casefold() for parts in pieces], before):
             yield Candidate("a part of the file name", values, 2)
+    for values in roaming(pieces):
+        yield Candidate("a word of the file name", values, 2)
 
 
-def _spans(lengths: set[int]) -> list[slice]:
-    """Each end of a run is counted from the name's start or from its end."""
-    most = min(MOST_PARTS, max(lengths))
-    starts, stops = [*range(most), *range(-most, 0)], [*range(1, most + 1), None, *range(-most + 1, 0)]
-    spans: dict[tuple[range, ...], slice] = {}
-    for span in (slice(start, stop) for start, stop in product(starts, stops)):
-        spans.setdefault(tuple(range(length)[span] for length in lengths), span)
-    return [spans[runs] for runs in sorted(filter(any, spans), key=lambda runs: sum(map(len, runs)))]
+def _parts(whole: Candidate) -> Iterator[Candidate]:
+    """A folder's name or a cell may hold more than the person, as `video_7_anna` does."""
+    texts = list(dict.fromkeys(whole.values))
+    if len(texts) <= LEAST_VALUES or all(map(_MEASURE.fullmatch, texts)):
+        return
+    wholes, pieces = ([pattern.findall(text) for text in texts] for pattern in (WORDS, PIECES))
+    if 2 * sum(len(own) > MOST_WORDS for own in wholes) > len(texts):
+        return
+    placed = (values for names in ([wholes] if wholes == pieces else [wholes, pieces]) for _, values in runs(names))
+    for oddness, readings in enumerate([placed, roaming(pieces)], 1):
+        for values in readings:
+            if LEAST_VALUES <= len(set(values)) < len(texts):
+                part = dict(zip(texts, values, strict=True))
+                yield Candidate(f"a part of {whole.source}", [part[text] for text in whole.values], oddness)
+
+
+def _unpadded(candidate: Candidate) -> Candidate:
+    """`s1` and `s01` become one value, under one of their spellings."""
+    plain = {value: _PADDING.sub("", value) for value in sorted(set(candidate.values), reverse=True)}
+    spellings = {own: value for value, own in plain.items()}
+    if len(spellings) == len(plain):
+        return candidate
+    return replace(candidate, values=[spellings[plain[value]] for value in candidate.values])
 
 
 def _cuts(pieces: list[str], before: list[str]) -> Iterator[list[str]]:

@@ -11,6 +11,7 @@ from scipy.special import bdtrc
 
 from fer_core.data.neighbours import Index
 from fer_core.errors import UserError
+from fer_core.faces.ids import respellings
 from fer_core.faces.likeness import settled, unit
 from fer_core.faces.links import bar_among, look_alike_share
 from fer_core.faces.looks import Gallery, Looks, Pairs, by_stack, judge, traits_of
@@ -59,6 +60,9 @@ def related_rows(
     is_named = (people != 0) & np.isin(people, footprint["people"])
     if is_named.any() and (same_people or traces.agree(people, look_alikes)):
         related |= is_named
+    for respelt in respellings(people, footprint["people"]):
+        if traces.agree(respelt, look_alikes):
+            related |= respelt != 0
     return related
 
 

@@ -1,7 +1,5 @@
 """Which images belong together: copies of a photo, frames of a clip, and a person's images."""
 
-import hashlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +14,7 @@ from fer_core.data.duplicates import copy_groups, join_groups, join_pairs
 from fer_core.data.protocol import SplitBy
 from fer_core.faces.crop import Face
 from fer_core.faces.footprint import footprint_of, related_rows
+from fer_core.faces.ids import hashed
 from fer_core.faces.links import find_links, have_near_neighbours, look_alike_share
 from fer_core.faces.looks import Looks, place_of
 from fer_core.faces.people import Finding, confirmed, fits, joined
@@ -73,7 +72,8 @@ class Relatives:
     def related_to(self, footprint: Arrays, same_people: bool) -> np.ndarray:
         """Whether each row's group holds a relative of the footprint's images, or one of its people.
 
-        An id that both sets use means one person if the faces agree, or with `same_people`.
+        An id that both sets use means one person if the faces agree, or with `same_people`. Ids that differ by a
+        prefix always need the faces.
         """
         mine = self.looks.signatures, self.digests, self.people
         with threadpool_limits(1):
@@ -109,7 +109,7 @@ def _group(dataset: Dataset, looks: Looks, group_by: str, asked: Candidate | Non
     if len(dataset) >= ROWS_WORTH_A_WORD:
         say(f"Looking for related images in {dataset.name}")
     records, copies = dataset.records, copy_groups(dataset.scans)
-    people = _hashed([record.subject for record in records])
+    people = hashed([record.subject for record in records])
     clips = [(record.subject, record.sequence) if record.sequence else None for record in records]
     with threadpool_limits(1):
         links = np.zeros((0, 2), int) if group_by == "none" else find_links(looks, copies, people)
@@ -126,7 +126,7 @@ def _group(dataset: Dataset, looks: Looks, group_by: str, asked: Candidate | Non
         subjects = joined(subjects, candidate)
         if fits(candidate, linked):
             sequences = joined(sequences, candidate)
-        people = np.where(is_declared | (candidate.numbers < 0), people, _hashed(candidate.values))
+        people = np.where(is_declared | (candidate.numbers < 0), people, hashed(candidate.values))
         notes.append(_note_on(finding))
     # Frames that the data declares are no copies, so `--split-by image` may part them.
     is_copy = [clips[first] is None or clips[first] != clips[second] for first, second in links.tolist()]
@@ -180,14 +180,3 @@ def _last_note(groups: np.ndarray, group_by: str) -> str:
     if group_by == "auto":
         return f"{outcome} To group otherwise, give --group-by a column, a pattern for the path, or none."
     return outcome
-
-
-def _hashed(names: list[str]) -> np.ndarray:
-    """A number for each id, or 0 for none. `S_007` and `s7` are one id."""
-    numbers = {"": 0}
-    for name in set(names) - {""}:
-        plain = (
-            "_".join(re.sub(r"^0+(?=.)", "", part) for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())) or name
-        )
-        numbers[name] = int.from_bytes(hashlib.sha256(plain.encode(errors="replace")).digest()[:7])
-    return np.array([numbers[name] for name in names], np.int64)

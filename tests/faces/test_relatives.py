@@ -25,6 +25,7 @@ from tests.support import ROOT
 
 quick = settings(max_examples=8, derandomize=True, deadline=None, database=None)
 NAMES = "Ann_Lee Bob_W_Lee Carl_Wu Dina_de_la_Cruz Eve_Ng Fay_Ray Gus_Fox Hal_J_Fox Ida_Li Jo_Oz Kim_Ma Lou_Po".split()  # noqa: SIM905
+ROAMING = ("{0}_{1}", "img_{1}_{0}", "new_{0}_{1}_v2")
 PLAIN = demo.DemoSet(0, 0, grey_share=0, max_yaw=20, least_intensity=0.7, occluded_share=0, noise=3)
 
 
@@ -177,6 +178,13 @@ def test_the_looser_rules_may_part_what_the_data_declares():
         lambda person, take: f"site{take % 3}/{hashed(person)}/{take % 6}/{hashed(person, take)}",
         lambda person, take: f"{'ab'[person % 2]}/{person // 2}_{take}",
         lambda person, take: f"{NAMES[person][:2]}_{take}" if person % 2 else f"IMG_{take}_x_{NAMES[person][:2]}",
+        lambda person, take: f"video_{12 * person + take // 2}_{NAMES[person]}/{hashed(person, take)}",
+        lambda person, take: f"{NAMES[person][:3]}_h{take % 4}/{hashed(person, take)}",
+        lambda person, take: ROAMING[take % 3].format(NAMES[person][:3], take),
+        lambda person, take: ROAMING[take % 3].format(NAMES[person], take),
+        lambda person, take: ROAMING[take % 3].format(f"s{person}", f"take{take}"),
+        lambda person, take: ROAMING[take % 3].format(NAMES[person][:3], take) + "_fix" * (take == 5 and person < 2),
+        lambda person, take: f"s{person:0{1 + take % 2}}_{take}",
     ],
     ids=lambda name: name(3, 7),
 )
@@ -194,6 +202,14 @@ def test_the_person_is_picked_from_among_other_fields_in_any_order(people, order
 
     dataset, truth = people(name)
     assert same_parts(relatives(dataset).groups("subject"), truth)
+
+
+@pytest.mark.parametrize("form", ["{0}_take{1}", "{0}{1}", "{1}-{0}"])
+def test_people_are_found_in_a_part_of_a_cell_or_of_a_sequence(people, form):
+    dataset, truth = people(hashed, lambda person, take: {"recording": form.format(NAMES[person][:3], take)})
+    assert same_parts(relatives(dataset).groups("subject"), truth)
+    clips = [replace(record, sequence=record.columns["recording"], columns={}) for record in dataset.records]
+    assert same_parts(relatives(replace(dataset, records=clips)).groups("subject"), truth)
 
 
 def test_people_are_found_in_any_column_and_the_notes_say_so(people):
@@ -261,14 +277,22 @@ def test_look_alikes_keep_their_subjects_their_sources_and_a_quiet_report(faces)
         assert not any(source.related_to(footprint, same_people=False).any() for source in sources)
 
 
-def test_a_source_loses_the_test_people_whose_faces_agree_and_only_those():
-    def takes(numbers):
-        pairs = [(person, take) for person in range(12) for take in numbers]
-        return relatives(in_memory([drawn(*pair) for pair in pairs], [f"S{person:02}" for person, _ in pairs]))
+def takes(numbers, form, people=range(12)):
+    pairs = [(place, drawn(person, take)) for place, person in enumerate(people) for take in numbers]
+    return relatives(in_memory([image for _, image in pairs], [form.format(place) for place, _ in pairs]))
 
-    target, source = takes(range(6)), takes(range(6, 12))
-    left_out = source.related_to(target.footprint(np.arange(18)), same_people=False)
+
+@pytest.mark.parametrize("form", ["S{:02}", "s{}", "subject{:03}", "{}", "kid_{}"])
+def test_a_source_loses_the_test_people_whose_faces_agree_and_only_those(form):
+    footprint = takes(range(6), "S{:02}").footprint(np.arange(18))
+    left_out = takes(range(6, 12), form).related_to(footprint, same_people=False)
     assert np.flatnonzero(left_out).tolist() == list(range(18))
+
+
+@pytest.mark.parametrize("same_people", [False, True])
+def test_strangers_whose_ids_differ_by_a_prefix_stay_in_a_source(same_people):
+    footprint = takes(range(6), "f{}").footprint(np.arange(72))
+    assert not takes(range(6), "m{}", range(20, 32)).related_to(footprint, same_people).any()
 
 
 @pytest.mark.parametrize("how", ["enlarged", "mirrored", "on its side", "grey"])
