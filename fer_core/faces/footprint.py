@@ -16,6 +16,7 @@ from fer_core.faces.likeness import settled, unit
 from fer_core.faces.links import bar_among, look_alike_share
 from fer_core.faces.looks import Gallery, Looks, Pairs, by_stack, judge, traits_of
 from fer_core.faces.patches import FACE, WHOLE
+from fer_core.faces.shortlist import matching
 from fer_core.faces.signatures import SIGNATURE_SIZE, oriented
 from fer_core.faces.signs import SIGN_COUNT, likeness_to_signs, spectrum
 from fer_core.store.base import Arrays
@@ -56,7 +57,8 @@ def related_rows(
         return related
     traces, look_alikes = _Traces(looks, footprint), max(look_alike_share(looks), float(footprint["look_alikes"][0]))
     pairs = Gallery(traces.signatures).candidates(looks.signatures)
-    related[pairs.first[traces.likeness(pairs) >= bar_among(look_alikes, *COPY_BARS)]] = True
+    bar = bar_among(look_alikes, *COPY_BARS)
+    related[matching(pairs, looks.signatures, traces.signatures, lambda own: traces.likeness(own) >= bar).first] = True
     is_named = (people != 0) & np.isin(people, footprint["people"])
     if is_named.any() and (same_people or traces.agree(people, look_alikes)):
         related |= is_named

@@ -18,6 +18,8 @@ from fer_core.data.record import Record
 from fer_core.data.scan import scan
 from fer_core.data.splits import Protocol, outer_splits
 from fer_core.errors import UserError
+from fer_core.faces import shortlist
+from fer_core.faces.footprint import related_rows
 from fer_core.faces.prepare import map_on_cores
 from fer_core.faces.relatives import NEAR_WARNING_SHARE, find_relatives
 from fer_core.faces.survey import survey
@@ -302,6 +304,17 @@ def test_a_source_loses_copies_of_the_targets_images(how):
     source = relatives(in_memory([ALTERATIONS[how](image) for image in small[4:]]))
     assert source.related_to(safetensors.numpy.load(footprint), False).tolist() == [True] * 6 + [False] * 6
     assert len(footprint) < 300 * 10
+
+
+def test_a_shortlist_finds_every_frame_that_trying_all_pairs_finds(monkeypatch):
+    source = relatives(in_memory([*frames(0, 20), ImageOps.mirror(drawn(1)), *map(drawn, range(20, 60))]))
+    footprint = relatives(in_memory([drawn(person) for person in range(4)])).footprint(np.arange(4))
+    arguments = source.looks, source.digests, source.people, footprint, False
+    everything = related_rows(*arguments)
+    monkeypatch.setattr(shortlist, "PAIRS_AFFORDED", 0)
+    monkeypatch.setattr(shortlist, "PROMISING", 2)
+    assert np.array_equal(related_rows(*arguments), everything)
+    assert everything[:21].sum() > 2 * shortlist.LEAST_TRIES and not everything[21:].any()
 
 
 def test_a_footprint_keeps_its_definition_and_refuses_another_version(portrait):
