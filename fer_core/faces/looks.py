@@ -1,8 +1,10 @@
 """What a set's images look like, and the search for pairs that look alike."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,7 @@ LEAST_SIGNATURE_SCORE = 0.4
 FACE_ALLOWANCE = 0.1  # by which a face may be less alike than its whole picture
 SAME_PLACE = 0.15
 BEYOND_DOUBT = 0.99
+MOST_THREADS = 4
 
 
 class Pairs(NamedTuple):
@@ -91,11 +94,12 @@ class Gallery:
         return Pairs.joined([self.nearest(signatures, view, count, groups) for view in ORIENTATIONS])
 
     def nearest(self, signatures: np.ndarray, view: int, count: int, groups: Groups | None = None) -> Pairs:
-        answers = [
-            self._indexes[view].nearest(oriented_signatures(signatures[:, view], way), count, groups, _probes(way))
-            for way in ORIENTATIONS[view]
-        ]
-        rows, scores = map(np.hstack, zip(*answers, strict=True))
+        def search(way: int) -> tuple[np.ndarray, np.ndarray]:
+            return self._indexes[view].nearest(
+                oriented_signatures(signatures[:, view], way), count, groups, _probes(way)
+            )
+
+        rows, scores = map(np.hstack, zip(*on_threads(search, ORIENTATIONS[view]), strict=True))
         columns, best = best_of(scores, count)
         first, rank = np.nonzero(best > LEAST_SIGNATURE_SCORE)
         chosen = columns[first, rank]
@@ -139,8 +143,14 @@ def judge(
 
 def by_stack(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
     starts = range(0, len(arrays[0]), STACK)
-    results = [function(*(array[start : start + STACK] for array in arrays)) for start in starts]
+    results = on_threads(lambda start: function(*(array[start : start + STACK] for array in arrays)), starts)
     return np.concatenate(results) if results else np.zeros(0, np.float32)
+
+
+def on_threads(function: Callable[[int], Any], items: Iterable[int]) -> list[Any]:
+    """NumPy and OpenCV let go of the interpreter, and each item is computed alone, so the count changes no result."""
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as threads:
+        return list(threads.map(function, items))
 
 
 def _probes(orientation: int) -> int:
