@@ -2,7 +2,8 @@
 """Time one sweep on stock Ray Tune and on ours, from a cold cache, and print JSON last.
 
 Both sides get the same crops, configurations, folds, steps and cores. Neither prunes, and neither runs a final stage.
-Faces are found beforehand. Ours is the `fer sweep` command from start to exit, so it also pays for reading the data
+Faces are found and grouped beforehand.
+Ours is the `fer sweep` command from start to exit, so it also pays for reading the data
 and cropping; stock starts its clock with the crops in memory and PyTorch imported.
 """
 
@@ -21,10 +22,13 @@ from workloads import VGG_IMAGES, VGG_STEPS, VGG_VIEWS, arguments_of, crops_in_m
 
 from fer_core.records.ledger import Ledger
 
+# FER2013's parsed rows and the groups of related images. Stock is given both, in its crops and its splits.
+KEPT = ("table", "looks", "relatives", "related")
+
 
 def run_ours(arguments, home, precision):
     for entry in (home / "cache" / "steps").glob("*"):
-        if not entry.name.startswith("table"):  # FER2013's parsed rows, which stock has in memory too
+        if not entry.name.startswith(KEPT):
             entry.unlink()
     shutil.rmtree(home / "sweep", ignore_errors=True)
     (home / "mlflow.db").unlink(missing_ok=True)

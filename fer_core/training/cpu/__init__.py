@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from fer_core.training.cpu.dense import fuse_large_layers
+from fer_core.training.cpu.flat import flatten_weights
 from fer_core.training.cpu.prelu import use_pooled_prelu
 from fer_core.training.cpu.winograd import use_winograd
 
@@ -16,3 +17,5 @@ def accelerate(network: nn.Module, optimizer: torch.optim.Optimizer | None = Non
     use_pooled_prelu(network)
     if optimizer is not None:
         fuse_large_layers(network, optimizer)
+        if type(optimizer) in (torch.optim.SGD, torch.optim.AdamW):
+            flatten_weights(optimizer)
