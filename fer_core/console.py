@@ -1,5 +1,6 @@
 """Messages and progress on standard error: a live bar in a terminal, and plain lines in a job's log."""
 
+import math
 import re
 import sys
 import threading
@@ -37,8 +38,14 @@ def duration(seconds: float) -> str:
 class Progress:
     """Counts finished work and estimates the time left from this run's own pace."""
 
-    def __init__(self, title: str, total: int, done: int = 0) -> None:
-        self._title, self._total, self._done, self._done_at_start = title, total, float(done), done
+    def __init__(self, title: str, total: int | None, done: int = 0) -> None:
+        """With no `total`, it only counts."""
+        self._title, self._total, self._done, self._done_at_start = (
+            title,
+            math.inf if total is None else total,
+            float(done),
+            done,
+        )
         self._note, self._shown = "", done
         self._started = self._logged = time.monotonic()
         self._bar = rich.progress.Progress(
@@ -89,11 +96,13 @@ class Progress:
                 say(f"{self._count()}, {duration(now - self._started)} so far")
 
     def _count(self) -> str:
-        return f"{self._title}: {self._shown:,}/{self._total:,}{self._note}"
+        return f"{self._title}: {self._shown:,}{f'/{self._total:,}' if self._total < math.inf else ''}{self._note}"
 
     def _line(self) -> str:
         line = self._count()
-        if self._done_at_start + min(2, self._total / 4) <= self._done < self._total:  # sooner, it is mostly start-up
+        if (
+            self._done_at_start + min(2, self._total / 4) <= self._done < self._total < math.inf
+        ):  # sooner, it is start-up
             pace = (time.monotonic() - self._started) / (self._done - self._done_at_start)
             line += f", about {duration(pace * (self._total - self._done))} left"
         return line

@@ -16,7 +16,7 @@ CLIP = Tuning(
     title="a ridge head on CLIP's tokens",
     recipe=Recipe(
         learner="ridge",
-        monitor="accuracy",
+        monitor="calibrated-loss",
         last_block="block9",  # middle blocks often transfer better than the last
         pooling="grid",
         shift=False,
@@ -29,7 +29,7 @@ RESNET = Tuning(
     title="a ridge head on resnet18's first stage",
     recipe=Recipe(
         learner="ridge",
-        monitor="accuracy",
+        monitor="calibrated-loss",
         size=48,  # coarse, shallow features lose the least to blur
         last_block="layer1",
         pooling="flatten",
@@ -41,7 +41,9 @@ RESNET = Tuning(
 
 ONET = Tuning(
     title="onet's longer recipe",
-    recipe=Recipe(lr=2e-3, epochs=12, min_steps=64, views=12, flip_average=True, decay_norms=False),
+    recipe=Recipe(
+        lr=2e-3, epochs=12, min_steps=64, views=12, flip_average=True, decay_norms=False, monitor="calibrated-loss"
+    ),
     space=Space(lr_scale=[0.5, 1, 2], source_lr_scale=[0.3, 1]),
 )
 
@@ -53,6 +55,7 @@ SWEEP = Sweep(
     tunings={"clip-b32": CLIP, "timm/resnet18.a1_in1k": RESNET, "onet": ONET},
     space=Space(),  # what you list here is searched with every backbone
     trials=10,
+    ensemble=5,
 )
 
 if __name__ == "__main__":

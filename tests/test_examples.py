@@ -20,7 +20,7 @@ def test_an_own_backbone_trains_and_its_model_opens_only_when_trusted(tmp_path):
     result = open_sweep(tmp_path / "sweep")
     assert "--trust-code" in log and result.summary["accuracy"] > 0.6
     assert set(result.trials.backbone) == {"tiny"}
-    assert "def forward" in (tmp_path / "sweep/model/code/backbone.txt").read_text()
+    assert "def forward" in (tmp_path / "sweep/model/code/backbone-tiny.txt").read_text()
 
     rows = result.predictions
     answers = csv.DictReader(io.StringIO(fer("predict", tmp_path / "sweep", *rows.path, "--trust-code").stdout))
@@ -28,7 +28,7 @@ def test_an_own_backbone_trains_and_its_model_opens_only_when_trusted(tmp_path):
         zip(rows.prediction, rows.probability, strict=True)
     )
 
-    (tmp_path / "sweep/model/code/backbone.pickle").write_bytes(b"not even a pickle, as it must never be read")
+    (tmp_path / "sweep/model/code/backbone-tiny.pickle").write_bytes(b"not even a pickle, as it must never be read")
     assert "add --trust-code" in fer("predict", tmp_path / "sweep", rows.path[0], fails=True).stderr
     assert "add --trust-code" in fer("sweep", "vgg_face", "--backbone", tmp_path / "sweep", fails=True).stderr
     with pytest.raises(UserError, match="trust_code=True"):

@@ -23,9 +23,9 @@ def named_blocks(backbone: Backbone, published: State | None = None) -> nn.Seque
     return nn.Sequential(OrderedDict(zip(backbone.blocks, backbone.build(published), strict=False)))
 
 
-def load_blocks(backbone: Backbone, weights: Mapping[str, np.ndarray]) -> nn.Sequential:
-    """The blocks in eval mode, holding `weights`, which have the blocks' own names, without a copy."""
-    blocks = named_blocks(backbone)
+def load_blocks(backbone: Backbone, weights: Mapping[str, np.ndarray], start: int = 0) -> nn.Sequential:
+    """The blocks from `start` on, in eval mode. They hold `weights`, which have their own names, without a copy."""
+    blocks = named_blocks(backbone)[start:] if backbone.blocks[start:] else nn.Sequential()
     has_ties = len(list(blocks.named_parameters(remove_duplicate=False))) > len(list(blocks.parameters()))
     blocks.load_state_dict(as_tensors(weights), assign=not has_ties)  # which would untie them
     return blocks.eval().requires_grad_(False)

@@ -40,7 +40,7 @@ def _as_text(facts: dict[str, Any]) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in values.items()) or "none given"
 
     def listed(lines: list[str], most: int | None = 10) -> str:
-        rest = ["... --json lists them all"] * (len(lines) > len(lines[:most]))
+        rest = ["... --json lists them all"] if len(lines) > len(lines[:most]) else []
         return "".join(f"\n  {line}" for line in lines[:most] + rest)
 
     copies = f"{facts['duplicates']:,} sets of copies, {facts['identical_files']:,} of them with identical files"

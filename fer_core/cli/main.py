@@ -20,7 +20,7 @@ from fer_core.files import absolute
 )
 @click.version_option(package_name="fer-sweep")
 def main() -> None:
-    """Sweeps for face transfer learning. Start with: fer sweep msptl"""
+    """Sweeps for face transfer learning. Start with: fer sweep --data PHOTOS"""
 
 
 @main.command()

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 @click.command("sweep", params=[*command_line_options()])
-@click.argument("name")
+@click.argument("name", default="backbones")
 @as_program()
 def sweep_command(name: str, **options: Any) -> None:
-    """Run a sweep. NAME is msptl, vgg_face, backbones, or the path of your own sweep file."""
+    """Run a sweep. NAME is backbones (the default), msptl, vgg_face, or the path of your own sweep file."""
     from fer_core.driver.sweep import sweep_named
 
     _start(sweep_named(name), options)

@@ -85,7 +85,7 @@ def _code(plan: Plan) -> dict[str, str]:
     for part in plan.space.main.vocabulary.own_parts.parts:
         if any(part.name in b.axes.get(part.kind, [b.base.values[part.kind]]) for b in plan.space.branches.values()):
             code[f"the {part.kind} {part.name}"] = part.code.version.code
-    code[f"the metric {plan.metric_name}"] = version_of_object(plan.metric.function).code
+    code[f"the metric {plan.metric_name}"] = version_of_object(plan.metric).code
     return code
 
 

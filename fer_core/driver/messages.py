@@ -7,17 +7,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fer_core.console import counted, say
+from fer_core.console import counted, duration, say
 from fer_core.driver.plan import Plan
 from fer_core.driver.precompute import activations_for, crops_for, possible_recipes
+from fer_core.driver.schedule import STARTING_SECONDS, local_schedule
 from fer_core.driver.subset import Subset
 from fer_core.evaluation.metrics import score_text, title_of
 from fer_core.files import home
 from fer_core.records.header import DataFacts, Header, require_same_sweep
 from fer_core.records.ledger import Ledger
-from fer_core.report.wording import answer, configuration, split_rule, trial_name
+from fer_core.report.wording import answer, configuration, ranking, split_rule, trial_name
 from fer_core.runtime.environment import UI_ADDRESS
 from fer_core.search.budget import MAX_TRIALS
+from fer_core.search.ranges import Range
 from fer_core.settings.spelling import value_text
 from fer_core.store.disk import DiskCache
 from fer_core.store.shards import count_cached
@@ -41,15 +43,20 @@ def announce(plan: Plan, header: Header, folder: Path) -> None:
             say(f"         Left out {counted(source.left_out, 'image')} of the target's photos or people.")
     say(f"Splits:  {split_rule(header)}")
     budget = " + ".join(counted(search.budget, "trial") for search in plan.searches)
+    if plan.options.minutes is not None and not plan.options.trials:
+        budget = f"as many trials as fit in {duration(60 * plan.options.minutes)}"
     scope = " per outer split" if len(plan.splits) > 1 else ""
     say(f"Search:  {budget} ({plan.options.search}){scope}, by {plan.metric.title}")
+    if plan.ensemble > 1:
+        say(f"  the winner may be an ensemble of up to {plan.ensemble} of them")
     if (baselines := len(plan.searches[0].baselines)) > 1:
         say(f"  the first {baselines:,} are the baselines, which always run and can win")
     for name, branch in plan.space.branches.items():
         say(f"  {name}, starting from {branch.title}")
         axes = {"schedule": branch.schedules, "order": branch.orders or ["any subset, in any order"], **branch.axes}
         for axis in filter(axes.__contains__, header.searched):
-            say(f"    {axis}: {', '.join(map(value_text, axes[axis]))}")
+            values = axes[axis]
+            say(f"    {axis}: {values if isinstance(values, Range) else ', '.join(map(value_text, values))}")
         if branch.ignored:
             say(f"    NO EFFECT on any of its configurations, and so left out: {', '.join(branch.ignored)}")
     say(f"Folder:  {folder}")
@@ -99,6 +106,24 @@ def dry_run(plan: Plan, header: Header, folder: Path) -> None:
         say(f"Done:    {counted(settled, 'trial')}, {counted(scored, 'fold')}")
 
 
+def estimate(plan: Plan, spent: float) -> None:
+    """From a moment's timing of each network on this machine."""
+    schedule, slots = local_schedule(plan)
+    least = f"--minutes would need at least {schedule.least_minutes(spent + STARTING_SECONDS):g}"
+    whole = (
+        f"about {duration(spent + schedule.whole_seconds())} if no trial is pruned; "
+        if plan.options.minutes is None
+        else ""
+    )
+    say(f"Time:    {whole}{least}. Estimated for {counted(slots, 'trial')} at once on this machine's CPUs.")
+
+
+def stopped(ledger: Ledger) -> None:
+    say(f"\nStopped. Every finished fold is saved in {ledger.folder}.\nRun the same command again to resume.")
+    if len(ledger.leaders()) == len(ledger.header.splits):
+        say("Or give it --minutes 0, to test the best trial so far and finish.")
+
+
 def _cached(wanted: Iterable[tuple[str, Subset]]) -> tuple[int, int]:
     """How many images the cache has for these steps, and how many there are."""
     cache, chunks = DiskCache(), [(step, chunk) for step, subset in wanted for chunk in subset.chunks]
@@ -107,11 +132,12 @@ def _cached(wanted: Iterable[tuple[str, Subset]]) -> tuple[int, int]:
 
 def leaderboard(ledger: Ledger) -> None:
     header, metric = ledger.header, ledger.header.identity.metric
-    say(f"\nBest by validation {title_of(metric)}{' (synthetic data)' if header.synthetic else ''}:")
+    synthetic = " (synthetic data)" if header.synthetic else ""
+    say(f"\nBest by {ranking(header)}{synthetic}:\n  {title_of(metric):>8}   loss")
     for outer in range(len(header.splits)):
         for trial in ledger.ranked(outer)[: LEADERS if len(header.splits) == 1 else 1]:
             name, settings = trial_name(trial, header), configuration(trial.recipe, header)
-            say(f"  {score_text(trial.score(), metric):>6}  {name:10} {settings}")
+            say(f"  {score_text(trial.score(), metric):>8} {trial.loss:6.3f}  {name:10} {settings}")
     say("\n" + "\n".join(answer(ledger)))
     if errors := sum(trial.status == "error" for trial in ledger.trials.values()):
         say(f"{counted(errors, 'trial')} ended in an error. The same command retries what failed.")
@@ -128,7 +154,7 @@ def next_steps(ledger: Ledger, page: str, tracking_fault: str | None) -> None:
     say(f"\nReport:  {ledger.folder / 'report.html'}")
     say(f"Runs:    {browse}")
     if ledger.final:
-        trust = " --trust-code" if (ledger.folder / "model" / "code" / "backbone.pickle").exists() else ""
+        trust = " --trust-code" if any(ledger.folder.glob("model/code/backbone*")) else ""
         say(f"Model:   fer predict {folder} PHOTO...{trust}")
     elif ledger.finals:
         say("summary.json, predictions.csv and the model are from before the latest trials, until a final stage runs.")

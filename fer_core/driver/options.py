@@ -58,10 +58,19 @@ class Options:
     )
     weights: Path | None = _option(None, "FILE", "Your own weights for the backbone.", type=_path)
     trust_code: bool = _option(False, None, "Run the code of the model in --backbone, if it has a backbone of its own.")
-    set: tuple[str, ...] = _option((), "NAME=A,B", "Fix a setting, or search these values, as in lr_scale=1,3.")
+    set: tuple[str, ...] = _option((), "NAME=A,B", "Fix a setting, or search it: lr_scale=1,3 or lr=1e-5..1e-2.")
     metric: str | None = _option(None, "NAME", "What the search aims at: accuracy, uar, macro-f1 or the file's own.")
     trials: int | None = _option(
         None, "N", "Trials per search: 24, 10 for backbones, 7 in a demo. A grid runs them all.", type=_COUNT
+    )
+    ensemble: int | None = _option(
+        None, "N", "Let the winner combine up to N trials: 5 for backbones, and otherwise 1.", type=_COUNT
+    )
+    minutes: float | None = _option(
+        None,
+        "M",
+        "End in about M minutes, with a tested model. More extend the sweep; 0 tests the best trial so far.",
+        type=click.FloatRange(0, 10**6),
     )
     search: Literal["tpe", "random", "grid"] = _choice("tpe random grid", "How trials are chosen.")
     prune: bool = _option(True, None, "Stop poor trials after a few folds.")
@@ -84,7 +93,9 @@ class Options:
     )
     final: bool = _option(True, None, "Retrain and test the winner.")
     robustness: Literal["all", "paper", "none"] = _choice("all paper none", "Which corruptions to test on.")
-    robustness_limit: int | None = _option(None, "N", "Corrupt only N test images.", type=_COUNT)
+    robustness_limit: int | None = _option(
+        None, "N", "Corrupt N test images; by default, what a quarter of the search's time allows.", type=_COUNT
+    )
 
     out: Path | None = _option(None, "DIR", "The sweep's folder. The same command again resumes it.", type=_path)
     dry_run: bool = _option(False, None, "Show the splits, the space's size and what is cached, and stop.")

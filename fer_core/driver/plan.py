@@ -31,6 +31,7 @@ from fer_core.training.job import Job
 from fer_core.training.versions import StepVersions
 
 DEMO_TRIALS = 7
+TIMED_TRIALS = 2000  # the most with --minutes, unless --trials says otherwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,11 @@ class Plan:
     @property
     def metric(self) -> Metric:
         return self.sweep.every_metric()[self.metric_name]
+
+    @property
+    def ensemble(self) -> int:
+        """The most members that the winner may have."""
+        return self.options.ensemble or self.sweep.ensemble
 
     @cached_property
     def folds(self) -> list[list[tuple[Part, Part]]]:
@@ -117,8 +123,12 @@ def declares(dataset: Dataset, role: str) -> bool:
 
 
 def _searches(sweep: Sweep, options: Options, space: SearchSpace) -> list[SearchPlan]:
+    if options.search == "grid" and space.ranges():
+        raise UserError(f"A grid needs a list of values for {space.ranges()[0]}, and not a range.")
     if options.trials or options.search == "grid":
         return plan_searches(space, options.compare, options.trials, is_exact=True)
+    if options.minutes is not None:
+        return plan_searches(space, options.compare, TIMED_TRIALS, is_exact=False)
     usual = sweep.trials if options.data else min(sweep.trials, DEMO_TRIALS)
     return plan_searches(space, options.compare, usual, is_exact=False)
 

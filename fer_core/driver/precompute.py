@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fer_core.driver.plan import Plan
 from fer_core.driver.subset import Subset
+from fer_core.search.ranges import Range
 from fer_core.settings.recipe import Recipe
 from fer_core.training.job import Cut, Job
 from fer_core.training.views import View, scoring_views
@@ -41,6 +42,7 @@ def possible_recipes(plan: Plan, earlier: Iterable[Recipe] = ()) -> list[Recipe]
             continue
         for branch in search.space.branches.values():
             axes = {name: axis for name, axis in branch.axes.items() if branch.vocabulary.settings[name].feeds_cache}
+            axes = {name: axis for name, axis in axes.items() if not isinstance(axis, Range)}  # computed on the way
             points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
             recipes += [branch.base.but(**point) for point in points]
     return list(dict.fromkeys(recipes))

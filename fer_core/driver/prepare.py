@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fer_core.settings.recipe import Recipe
 from fer_core.store.disk import DiskCache, limit_bytes, size_of
 from fer_core.store.keys import seed_for
 from fer_core.store.shards import Chunk
+from fer_core.training.hardware import Hardware
 from fer_core.training.job import Cut, Job
 from fer_core.training.views import View
 
@@ -26,38 +27,40 @@ PINNED_SHARE, RECENT_SHARE = 0.75, 0.1  # of the object store
 SMALL_WEIGHTS_BYTES = 120_000_000  # four such trials share a GPU by default, and two of anything larger
 
 
-@dataclass(frozen=True)
-class Prepared:
-    context: Context
-    device: str
-
-
-def prepare(plan: Plan, recipes: Sequence[Recipe], precision: Precision | None) -> Prepared:
-    """Get ready to train `recipes`. With no `precision`, the workers' hardware chooses it."""
+def connect(plan: Plan, recipes: Sequence[Recipe], precision: Precision | None) -> tuple[Context, Hardware]:
+    """Start the cache, and look at a worker. With no `precision`, its hardware chooses one."""
     options = plan.options
     share = 0.25 if max(map(size_of, plan.weights.values())) < SMALL_WEIGHTS_BYTES else 0.5
     request = choose_request(options.cpus_per_trial, options.gpus_per_trial, share, options.wait_for_nodes)
     if not request.slots():
         say("Waiting for a node that can run a trial.")
-    memory = min(node.get("object_store_memory", 0) for node in live_nodes())
-    store = ClusterStore.start(DiskCache() if options.cache else None, int(RECENT_SHARE * memory))
-    job = plan.job(precision or "fp32")
+    store = ClusterStore.start(DiskCache() if options.cache else None, int(RECENT_SHARE * _memory()))
     for key, weights in plan.weights.items():
         store.hold(key, weights)
-    _store_crops(plan, job, store, recipes)
-
-    wanted = activations_for(plan, job, recipes) if options.cache else []
-    networks = sorted({(own.network.backbone, job.size(own.network)) for own in wanted})
-    ((_, hardware),) = ClusterMap(request)(tasks.inspect_hardware, [(Context(job, store, request), networks)])
+    job, timed = plan.job("fp32"), options.minutes is not None
+    networks = sorted({(recipe.backbone, job.size(recipe)) for recipe in recipes if timed or job.cuts(recipe)})
+    work = [(Context(job, store, request), networks, precision, timed)]
+    ((_, hardware),) = ClusterMap(request)(tasks.inspect_hardware, work)
     if request.gpus and hardware.device != "cuda":
         say("Ray granted a GPU, but PyTorch on that worker can't use one, so trials run on its CPUs.")
-    job = replace(job, precision=precision or hardware.best_precision)
-    room = min(0.75 * limit_bytes(), PINNED_SHARE * memory) - store.pinned_bytes()
+    return Context(replace(job, precision=hardware.precision), store, request), hardware
+
+
+def prepare(plan: Plan, recipes: Sequence[Recipe], context: Context, hardware: Hardware) -> Context:
+    """Get ready to train `recipes`."""
+    job, store = context.job, context.store
+    _store_crops(plan, job, store, recipes)
+    wanted = activations_for(plan, job, recipes) if plan.options.cache else []
+    room = min(0.75 * limit_bytes(), PINNED_SHARE * _memory()) - store.pinned_bytes()
     # Whole outputs come first, as any pooling can use them.
     if wanted and sum(_bytes(own, job, hardware) for own in wanted) > room:
         wanted = activations_for(plan, job, recipes, pooled=True)
-    cached = _store_activations(Context(job, store, request), list(_within(room, wanted, job, hardware)))
-    return Prepared(Context(replace(job, cached=cached), store, request), hardware.device)
+    cached = _store_activations(context, list(_within(room, wanted, job, hardware)))
+    return replace(context, job=replace(job, cached=cached))
+
+
+def _memory() -> float:
+    return min(node.get("object_store_memory", 0) for node in live_nodes())
 
 
 def _store_crops(plan: Plan, job: Job, store: ClusterStore, recipes: Sequence[Recipe]) -> None:
@@ -84,12 +87,14 @@ def _store_crops(plan: Plan, job: Job, store: ClusterStore, recipes: Sequence[Re
             progress.advance(len(todo[position][-1]))
 
 
-def _bytes(wanted: Activations, job: Job, hardware: tasks.Hardware) -> int:
-    values = hardware.cut_values[wanted.network.backbone, job.size(wanted.network)][wanted.cut]
+def _bytes(wanted: Activations, job: Job, hardware: Hardware) -> int:
+    name, cut = wanted.network.backbone, wanted.cut
+    block = hardware.blocks[name, job.size(wanted.network)][job.backbones[name].blocks.index(cut.block)]
+    values = block.values[cut.pooling or "flatten"]
     return values * (2 if job.precision == "bf16" else 4) * sum(len(subset.rows) for subset, _ in wanted.readers)
 
 
-def _within(room: float, wanted: list[Activations], job: Job, hardware: tasks.Hardware) -> Iterator[Activations]:
+def _within(room: float, wanted: list[Activations], job: Job, hardware: Hardware) -> Iterator[Activations]:
     """Those that fit, in order. Trials compute the others on the way, with the same result."""
     for own in wanted:
         if (size := _bytes(own, job, hardware)) <= room:

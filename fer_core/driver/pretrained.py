@@ -91,11 +91,16 @@ def _named(name: str, sweep: Sweep, trust_code: bool) -> Pretrained:
 
 
 def _earlier_model(where: str, trust_code: bool) -> Pretrained:
-    """The model without its head. Its search starts from the recipe that trained it."""
+    """The model, or an ensemble's best member, without its head. Its search starts from the recipe that trained it."""
     folder = model_folder(where)
     (spec, weights), trained_on = read_model(folder, trust_code), read_trained_on(folder)
+    member = spec.members[0]
     label = where.partition(":/")[2] or (folder.parent if folder.name == "model" else folder).name
-    name, blocks, recipe = "from-" + re.sub(r"[^\w.+-]+", "-", label), spec.backbone.blocks, spec.backbone.tuning.recipe
+    name, blocks, recipe = (
+        "from-" + re.sub(r"[^\w.+-]+", "-", label),
+        member.backbone.blocks,
+        member.backbone.tuning.recipe,
+    )
     own_parts = {
         kind: SETTINGS[kind].default for kind, built_in in PARTS.items() if recipe.values[kind] not in built_in
     }
@@ -105,8 +110,8 @@ def _earlier_model(where: str, trust_code: bool) -> Pretrained:
     space = default_tuning(name, depths, weight_decay=recipe.weight_decay).space
     space = {setting: list({*values, recipe.values[setting]}) for setting, values in space.items()}
     tuning = Tuning(replace(recipe, own=()), space, "the earlier model's recipe")
-    backbone = replace(spec.backbone, name=name, tuning=tuning, url="", sha256="")
-    return Pretrained(backbone, spec.block_weights(weights), tuple(trained_on))
+    backbone = replace(member.backbone, name=name, tuning=tuning, url="", sha256="")
+    return Pretrained(backbone, member.frozen_weights(weights) | member.trained_weights(weights), tuple(trained_on))
 
 
 def _read(backbone: Backbone, path: Path) -> Arrays:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -16,6 +17,7 @@ from fer_core.driver.header import folder_of, header_of
 from fer_core.driver.options import Options
 from fer_core.driver.plan import Plan, make_plan
 from fer_core.driver.precompute import possible_recipes
+from fer_core.driver.schedule import Schedule
 from fer_core.driver.sweep import Sweep
 from fer_core.errors import UserError
 from fer_core.faces.prepare import map_on_cores
@@ -25,12 +27,13 @@ from fer_core.records.ledger import Ledger
 from fer_core.records.logits import IMAGES
 from fer_core.runtime.session import ray_session
 from fer_core.search.study import Search
+from fer_core.search.timetable import Timetable
 from fer_core.store.keys import digest
 from fer_core.store.source import package_files, version_of
 from fer_core.tracking.process import mirroring
 
 if TYPE_CHECKING:
-    from fer_core.driver.prepare import Prepared
+    from fer_core.runtime.workers import Context
 
 LIBRARIES = (
     *("fer-sweep", "torch", "torchvision", "timm", "transformers", "facenet-pytorch"),
@@ -41,6 +44,7 @@ OUTPUTS = ("summary.json", "predictions.csv", "model/model.json", "model/weights
 
 def run_sweep(sweep: Sweep, options: Options, command: str = "") -> Path | None:
     """Start the sweep, or resume or extend the one in its folder. Returns the folder, unless this is a dry run."""
+    began = time.monotonic()
     with contextlib.ExitStack() as ray:
         start_ray = cache(lambda: ray.enter_context(ray_session(options.address, options.cpus)))
         plan = make_plan(sweep, options, map_on_cores if options.dry_run else partial(_map, start_ray, options))
@@ -49,6 +53,7 @@ def run_sweep(sweep: Sweep, options: Options, command: str = "") -> Path | None:
         messages.announce(plan, header, folder)
         if options.dry_run:
             messages.dry_run(plan, header, folder)
+            messages.estimate(plan, time.monotonic() - began)
             return None
         with Ledger.writing(folder, header) as ledger, mirroring(folder) as mirror:
             searches = [
@@ -57,13 +62,15 @@ def run_sweep(sweep: Sweep, options: Options, command: str = "") -> Path | None:
                 for search in plan.searches
             ]
             has_trials = any(search.has_budget() or search.unfinished() for search in searches)
-            if has_trials or (options.final and not _has_results(plan, ledger)):
+            if (has_trials and not _has_had_its_time(ledger, options.minutes)) or (
+                options.final and not _has_results(plan, ledger)
+            ):
                 if os.environ.get("MLFLOW_TRACKING_URI"):
                     mirror.require_connection()
-                _work(plan, ledger, searches, start_ray, command)
+                _work(plan, ledger, searches, start_ray, command, began)
             else:
                 _require_winners(ledger)
-                say("This sweep has already finished. A larger --trials extends it.")
+                say("This sweep has already finished. A larger --trials or --minutes extends it.")
             ray.close()
             _report(ledger)
             fault = mirror.finish()
@@ -82,52 +89,70 @@ def _map(
     return ClusterMap(choose_request(1, 0, 0, options.wait_for_nodes))(function, work)
 
 
-def _work(plan: Plan, ledger: Ledger, searches: list[Search], start_ray: Callable[[], None], command: str) -> None:
-    options, versions = plan.options, _versions()
+def _has_had_its_time(ledger: Ledger, minutes: float | None) -> bool:
+    if minutes is None or ledger.status != "finished":
+        return False
+    return minutes <= max(ledger.seconds_spent / 60, ledger.runs[-1].minutes or 0)
+
+
+def _work(
+    plan: Plan, ledger: Ledger, searches: list[Search], start_ray: Callable[[], None], command: str, began: float
+) -> None:
+    options, versions, dataset = plan.options, _versions(), plan.target.dataset
     messages.upgrades(ledger, versions)
-    budgets = {search.name: search.budget for search in plan.searches}
-    command = command or f"run_sweep({plan.sweep.name!r}, {options.keywords()})"
-    ledger.append(
-        Started(command=command, versions=versions, budgets=budgets, search=options.search, prune=options.prune)
+    started = Started(
+        command=command or f"run_sweep({plan.sweep.name!r}, {options.keywords()})",
+        versions=versions,
+        budgets={search.name: search.budget for search in plan.searches},
+        search=options.search,
+        prune=options.prune,
+        minutes=options.minutes,
+        planning_seconds=time.monotonic() - began,
     )
+    ledger.append(started)
     try:
-        dataset = plan.target.dataset
         images = [(dataset.ids[row], dataset.records[row].path) for row in plan.target.rows.tolist()]
         write_csv(ledger.folder / IMAGES, [("id", "path"), *images])
         start_ray()
-        prepared = _search(plan, ledger, searches)
+        context, timetable = _search(plan, ledger, searches, began - ledger.seconds_spent)
         if options.final:
-            _test(plan, ledger, prepared)
+            _test(plan, ledger, context, timetable)
     except BaseException as error:
-        # Said before Ray shuts down, since `ray job stop` allows only three seconds.
-        say(f"\nStopped. Every finished fold is saved in {ledger.folder}.\nRun the same command again to resume.")
+        if ledger.trials or not isinstance(error, UserError):
+            messages.stopped(ledger)  # before Ray shuts down, since `ray job stop` allows only three seconds
         with contextlib.suppress(OSError):
             ledger.append(Stopped(status="interrupted" if isinstance(error, KeyboardInterrupt) else "failed"))
         raise
 
 
-def _search(plan: Plan, ledger: Ledger, searches: list[Search]) -> "Prepared":
-    from fer_core.driver.prepare import prepare
+def _search(plan: Plan, ledger: Ledger, searches: list[Search], began: float) -> tuple["Context", Timetable | None]:
+    """`began` is when the sweep would have started, had all of its runs been one."""
+    from fer_core.driver.prepare import connect, prepare
     from fer_core.runtime.tuner import FoldRunner, run_trials
     from fer_core.search.dispatch import Dispatcher
 
     chosen = None if plan.options.precision == "auto" else plan.options.precision
-    recipes = possible_recipes(plan, (trial.recipe for trial in ledger.trials.values()))
-    prepared = prepare(plan, recipes, ledger.work[0].precision if ledger.work else chosen)
-    _record_work(ledger, prepared)
-    messages.hardware(prepared.context.request, prepared.device, prepared.context.job.precision)
-    request = run_trials(Dispatcher(searches, plan.metric), FoldRunner(prepared.context, plan.folds))
-    _record_work(ledger, prepared)
+    recipes, timetable = possible_recipes(plan, (trial.recipe for trial in ledger.trials.values())), None
+    context, hardware = connect(plan, recipes, ledger.work[0].precision if ledger.work else chosen)
+    messages.hardware(context.request, hardware.device, hardware.precision)
+    if (minutes := plan.options.minutes) is not None:
+        schedule = Schedule(plan, context.job, hardware, context.request.slots(), recipes)
+        timetable = schedule.timetable(ledger, minutes, began + 60 * minutes)
+        recipes = [recipe for recipe in recipes if recipe.backbone in timetable.backbones]
+    context = prepare(plan, recipes, context, hardware)
+    ledger.append(Work(precision=hardware.precision, device=hardware.device, steps=context.store.take_counters()))
+    request = run_trials(Dispatcher(searches, plan.metric, timetable), FoldRunner(context, plan.folds))
+    _record_work(ledger, context)
     _require_winners(ledger)
-    return replace(prepared, context=replace(prepared.context, request=request))
+    return replace(context, request=request), timetable
 
 
-def _test(plan: Plan, ledger: Ledger, prepared: "Prepared") -> None:
+def _test(plan: Plan, ledger: Ledger, context: "Context", timetable: Timetable | None) -> None:
     from fer_core.driver.final import final_stage
     from fer_core.driver.summarise import Scorer
 
-    scorer = Scorer(plan, ledger, final_stage(plan, ledger, prepared.context))
-    _record_work(ledger, prepared)
+    scorer = Scorer(plan, ledger, final_stage(plan, ledger, context, timetable))
+    _record_work(ledger, context)
     summary = scorer.summary()
     write_csv(ledger.folder / "predictions.csv", scorer.prediction_rows())
     write_json(ledger.folder / "summary.json", summary.plain())
@@ -150,9 +175,10 @@ def _require_winners(ledger: Ledger) -> None:
             raise UserError(f"No trial finished, so there is no winner. The first failure was: {cause}")
 
 
-def _record_work(ledger: Ledger, prepared: "Prepared") -> None:
-    context = prepared.context
-    ledger.append(Work(precision=context.job.precision, device=prepared.device, steps=context.store.take_counters()))
+def _record_work(ledger: Ledger, context: "Context") -> None:
+    ledger.append(
+        Work(precision=context.job.precision, device=ledger.work[-1].device, steps=context.store.take_counters())
+    )
 
 
 def _has_results(plan: Plan, ledger: Ledger) -> bool:
@@ -165,7 +191,10 @@ def final_settings(plan: Plan) -> dict[str, Any]:
     settings = {name: getattr(plan.options, name) for name in ("compare", "robustness", "robustness_limit")}
     metrics = {name: own.version.code for name, own in plan.metric_code.items()}
     settings["code"] = digest(version_of("evaluation/classifier.py:Classifier").code, metrics)
-    return settings | {"rows": digest([(record.path, record.columns) for record in plan.target.dataset.records])}
+    return settings | {
+        "ensemble": plan.ensemble,
+        "rows": digest([(record.path, record.columns) for record in plan.target.dataset.records]),
+    }
 
 
 def _versions() -> dict[str, str]:

@@ -7,15 +7,17 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from fer_core.driver.final import Entry, Outcome
+from fer_core.driver.contenders import Contender
+from fer_core.driver.final import Outcome
 from fer_core.driver.plan import Plan
 from fer_core.evaluation import statistics
 from fer_core.evaluation.metrics import METRICS
 from fer_core.faces.corruptions import PAPER_GRID
 from fer_core.faces.relatives import NEAR_WARNING_SHARE
 from fer_core.records.ledger import Ledger
-from fer_core.records.summary import Baseline, Curve, Lead, Robustness, Score, Slice, Summary, Winner
+from fer_core.records.summary import Baseline, Curve, Lead, MemberFacts, Robustness, Score, Slice, Summary, Winner
 from fer_core.report.wording import source_label
+from fer_core.search.budget import SINGLE
 
 OWN_COLUMNS = ("path", "label", "prediction", "outer_fold", "probability", "subject", "group")
 # The corruptions that each setting shows a model in training.
@@ -57,12 +59,14 @@ class Scorer:
             test_images=len(self._rows),
             test_groups=len(np.unique(self._groups)),
             near_warning=near if near > NEAR_WARNING_SHARE else None,
-            best=outcome.delivered.recipe,
+            best=outcome.delivered.first.recipe,
             model="the tested winner"
-            if outcome.delivered.outer is not None
+            if outcome.delivered.first.outer is not None
             else "the most frequent winner, retrained on the images of every split, so it has no test score of its own",
-            model_key=outcome.delivered.key,
-            trials_finished=statuses.total(),
+            model_key=outcome.delivered.first.key,
+            members=_members(outcome.delivered),
+            seconds_per_image=outcome.seconds_per_image,
+            trials_finished=statuses.total() - statuses["running"],
             trials=dict(sorted(statuses.items())),
             outer_splits=[self._winner(outer, accuracy) for outer, accuracy in enumerate(by_split)],
             **statistics.class_scores(self._classes[self._labels], self._classes[probabilities.argmax(1)])._asdict(),
@@ -99,10 +103,10 @@ class Scorer:
             names[column] = name
         return names
 
-    def _widened(self, entry: Entry) -> np.ndarray:
+    def _widened(self, contender: Contender) -> np.ndarray:
         """With a column for every class of the data, as a split's training images may lack one."""
-        probabilities = np.zeros((len(entry.probabilities), len(self._classes)), np.float32)
-        probabilities[:, np.searchsorted(self._classes, entry.classes)] = entry.probabilities
+        probabilities = np.zeros((len(contender.first.logits), len(self._classes)))
+        probabilities[:, np.searchsorted(self._classes, contender.first.classes)] = contender.probabilities()
         return probabilities
 
     def _by_split(self, correct: np.ndarray) -> list[float]:
@@ -120,25 +124,28 @@ class Scorer:
         return Score(value=self._measure(metric, "winner"), interval=interval)
 
     def _winner(self, outer: int, accuracy: float) -> Winner:
-        entry = self._outcome.roles["winner"][outer]
+        winner = self._outcome.roles["winner"][outer]
         return Winner(
             accuracy=accuracy,
-            best=entry.recipe,
-            trial=entry.folds[0].trial,
-            validation_accuracy=fmean(fold.accuracy for fold in entry.folds),
-            epochs=entry.history.best,
-            curves=entry.history.curves,
+            best=winner.first.recipe,
+            trial=winner.first.folds[0].trial,
+            validation_accuracy=winner.validation_accuracy,
+            epochs=winner.first.history.best,
+            curves=winner.first.history.curves,
+            members=_members(winner),
         )
 
     def _baseline(self, role: str) -> Baseline:
-        entries, correct, metric = self._outcome.roles[role], self._correct[role], self._plan.metric_name
+        row, correct, metric = self._outcome.roles[role], self._correct[role], self._plan.metric_name
         rivals = [rival for rival in ("winner", "msptl") if rival in self._correct and rival != role]
+        budgets = {search.name: search.budget for search in self._plan.searches}
+        budgets[SINGLE] = sum(budgets.values())
         return Baseline(
             accuracy=fmean(self._by_split(correct)),
             interval=statistics.accuracy_interval(correct, self._groups),
-            validation_accuracy=fmean(fold.accuracy for entry in entries for fold in entry.folds),
-            configurations=[entry.recipe for entry in entries],
-            trials=next((search.budget for search in self._plan.searches if search.name == role), 1),
+            validation_accuracy=fmean(contender.validation_accuracy for contender in row),
+            configurations=[contender.first.recipe for contender in row],
+            trials=budgets.get(role, 1),
             lead_of={rival: self._lead("accuracy", rival, role) for rival in rivals},
             metric=None if metric == "accuracy" else self._measure(metric, role),
             metric_lead_of={rival: self._lead(metric, rival, role) for rival in rivals if metric != "accuracy"},
@@ -181,7 +188,9 @@ class Scorer:
         if not outcome.corruptions:
             return None
         rows = np.concatenate(outcome.robustness_rows)
-        accuracies = (np.concatenate(outcome.corrupted) == self._plan.target.dataset.labels[rows, None]).mean(0)
+        correct = np.concatenate(outcome.corrupted) == self._plan.target.dataset.labels[rows, None]
+        accuracies, groups = correct.mean(0), self._plan.target.relatives.groups("subject")[rows]
+        worst = min((n for n, own in enumerate(outcome.corruptions) if own.kind in PAPER_GRID), key=accuracies.item)
         curves: dict[str, Curve] = {}
         for (kind, level), accuracy in zip(outcome.corruptions, accuracies.tolist(), strict=True):
             curve = curves.setdefault(kind, Curve(levels=[], accuracy=[]))
@@ -191,14 +200,20 @@ class Scorer:
         return Robustness(
             images=len(rows),
             clean=float(self._correct["winner"][np.isin(self._rows, rows)].mean()),
-            paper_grid_worst=min(min(curves[kind].accuracy) for kind in PAPER_GRID),
+            paper_grid_worst=accuracies.item(worst),
+            paper_grid_worst_interval=statistics.accuracy_interval(correct[:, worst], groups),
             trained_on=[
                 kind
                 for setting, kinds in TRAINING_DAMAGE.items()
-                if any(entry.recipe.values[setting] for entry in outcome.roles["winner"])
+                if any(network.recipe.values[setting] for own in outcome.roles["winner"] for network in own.networks)
                 for kind in kinds
                 if kind in curves
             ],
             hard_set_mean=fmean(hard) if hard else None,
             curves=curves,
         )
+
+
+def _members(contender: Contender) -> tuple[MemberFacts, ...]:
+    shares = zip(contender.networks, contender.blend.shares, strict=True)
+    return tuple(MemberFacts(trial=own.folds[0].trial, recipe=own.recipe, share=share) for own, share in shares)

@@ -26,6 +26,7 @@ class Sweep:
     space: Space = field(default_factory=dict)  # searched with every backbone, in place of its own values
     trials: int = 24
     metric: str = "accuracy"  # what the search aims at
+    ensemble: int = 1  # the winner may combine up to this many trials
 
     # The file's own parts, by the names that `backbone`, `metric` and the settings then take. See docs/extending.md.
     backbones: Mapping[str, OwnBackbone] = field(default_factory=dict)

@@ -3,24 +3,27 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fer_core.backbones.backbone import Precision
 from fer_core.backbones.weights import packaged_file
 from fer_core.data.images import Photo
-from fer_core.evaluation.model_files import DETECTOR, ModelSpec
+from fer_core.evaluation.model_files import DETECTOR
+from fer_core.evaluation.spec import Member
 from fer_core.faces.corruptions import Corruption
-from fer_core.faces.crop import Face, Framing
+from fer_core.faces.crop import CROP_SIDE, Face, Framing
 from fer_core.faces.prepare import SHARD_IMAGES, crop_shard
 from fer_core.runtime.cache import ClusterStore
 from fer_core.runtime.workers import Context
-from fer_core.settings.recipe import Pooling, Recipe
+from fer_core.settings.recipe import Recipe
 from fer_core.store.base import Arrays
-from fer_core.store.keys import step_key
+from fer_core.store.keys import digest, step_key
 from fer_core.store.shards import Chunk
+from fer_core.training.calibration import Calibration
 from fer_core.training.fit import Diverged, Fit, Replay
+from fer_core.training.hardware import Hardware
 from fer_core.training.images import Part
 from fer_core.training.job import Cut
 from fer_core.training.views import View, scoring_views
@@ -28,21 +31,17 @@ from fer_core.training.views import View, scoring_views
 if TYPE_CHECKING:
     from fer_core.evaluation.classifier import Classifier
 
+TIMED_IMAGES = 16
+
 _classifiers: dict[str, "Classifier"] = {}
-
-
-@dataclass(frozen=True)
-class Hardware:
-    device: str
-    best_precision: Precision
-    cut_values: dict[tuple[str, int], dict[Cut, int]]  # by backbone and input size: each cut's outputs per image
 
 
 @dataclass(frozen=True)
 class Trained:
     key: str
+    calibration: Calibration  # which the head has had
     recipe: Recipe
-    spec: ModelSpec
+    member: Member
     weights: Arrays  # of the blocks that were trained, and the head
 
 
@@ -61,21 +60,12 @@ def store_crops(
     store.add_rows(step, chunk, rows, time.perf_counter() - started)
 
 
-def inspect_hardware(context: Context, networks: Sequence[tuple[str, int]]) -> Hardware:
-    import torch
+def inspect_hardware(
+    context: Context, networks: Sequence[tuple[str, int]], precision: Precision | None, timed: bool
+) -> Hardware:
+    from fer_core.training.timing import inspect
 
-    from fer_core.backbones.network import best_precision
-    from fer_core.training.head import pool
-
-    trainer = context.trainer()
-    values: dict[tuple[str, int], dict[Cut, int]] = {}
-    for backbone, size in networks:
-        x, values[backbone, size] = torch.zeros(1, 3, size, size, device=trainer.device), {}
-        for name, block in trainer.pretrained(backbone).named_children():
-            x = block(x)
-            pooled = {Cut(name, pooling): pool(x, pooling).numel() for pooling in get_args(Pooling)}
-            values[backbone, size] |= {Cut(name): x.numel(), **pooled}
-    return Hardware(trainer.device.type, best_precision(trainer.device), values)
+    return inspect(context.trainer(), networks, precision, timed)
 
 
 def store_activations(
@@ -99,31 +89,45 @@ def retrain(context: Context, recipe: Recipe, part: Part, replay: Replay) -> Fit
 
 
 def test(
-    context: Context, model: Trained, photos: list[tuple[Photo, Face, int]], corruptions: Sequence[Corruption]
+    context: Context, photos: list[tuple[Photo, Face, int]], corruptions: Sequence[Corruption], *models: Trained
 ) -> np.ndarray:
-    """Probabilities as photos x corruptions x classes, or with no corruptions, as photos x 1 x classes."""
+    """Logits as models x photos x corruptions x classes. With no corruptions, that axis has the clean image."""
     ids = [id_ for _, _, id_ in photos]
-    key = step_key("scores", model.key, model.spec.framing, ids, corruptions, context.job.versions.scores)
-    scores = context.store.once(key, lambda: {"probabilities": _classifier(context, model).test(photos, corruptions)})
-    return scores["probabilities"]
+    key = step_key("scores", _name(models), ids, corruptions, context.job.versions.scores)
+    return context.store.once(key, lambda: {"logits": _classifier(context, models).test(photos, corruptions)})["logits"]
 
 
 def test_stored(context: Context, model: Trained, part: Part) -> np.ndarray:
     """What `test` gives on clean images, from the crops or activations that an fp32 sweep has stored for them."""
     loader = context.trainer().loader(model.recipe, [part], scoring_views(model.recipe))
     batches = zip(*(loader.in_order(view, SHARD_IMAGES) for view in range(len(loader.views))), strict=True)
-    return _classifier(context, model).probabilities_from(context.job.depths(model.recipe).frozen, batches)[:, None]
+    return _classifier(context, [model]).logits_after_frozen(batches)[None, :, None]
 
 
-def _classifier(context: Context, model: Trained) -> "Classifier":
+def seconds_per_image(context: Context, *models: Trained) -> float:
+    """For all of `models` together, from a crop, in batches."""
+    classifier, crops = _classifier(context, models), np.zeros((TIMED_IMAGES, CROP_SIDE, CROP_SIDE, 3), np.uint8)
+    classifier.logits(lambda _: crops[:1])  # which builds the frozen blocks, and warms the kernels up
+    started = time.perf_counter()
+    classifier.logits(lambda _: crops)
+    return (time.perf_counter() - started) / TIMED_IMAGES
+
+
+def _name(models: Sequence[Trained]) -> str:
+    return digest([(model.key, model.calibration) for model in models])
+
+
+def _classifier(context: Context, models: Sequence[Trained]) -> "Classifier":
     from fer_core.evaluation.classifier import Classifier
 
-    if model.key not in _classifiers:
-        (pretrained,) = context.store.fetch([context.job.weights[model.recipe.backbone]])
+    if (name := _name(models)) not in _classifiers:
         _classifiers.clear()
-        state = model.spec.state(pretrained, model.weights)
-        _classifiers[model.key] = Classifier(model.spec, state, context.trainer().device)
-    return _classifiers[model.key]
+        weights: Arrays = {}
+        for model in models:
+            (pretrained,) = context.store.fetch([context.job.weights[model.recipe.backbone]])
+            weights |= model.member.stored(pretrained, model.weights)
+        _classifiers[name] = Classifier([model.member for model in models], weights, context.trainer().device)
+    return _classifiers[name]
 
 
 def detector_weights() -> Arrays:

@@ -7,11 +7,34 @@ from typing import NamedTuple
 import numpy as np
 
 from fer_core.errors import UserError
+from fer_core.training.calibration import Calibration, calibrate
+
+
+class Judgement(NamedTuple):
+    """Of some validation logits, once they are calibrated."""
+
+    calibration: Calibration
+    logits: np.ndarray
+    accuracy: float
+    loss: float
+    score: float  # in the metric
+    merit: float  # what ranks trials; higher is better
 
 
 class Metric(NamedTuple):
     title: str
     function: Callable[[np.ndarray, np.ndarray], float]
+    # With a balance, as in `calibrate`, trials are ranked by their calibrated log loss. It follows the metric closely
+    # and is far less noisy. With none, they are ranked by the metric itself.
+    balance: float | None = None
+
+    def judge(self, logits: np.ndarray, labels: np.ndarray) -> Judgement:
+        calibration, loss = calibrate(logits, labels, self.balance or 0)
+        probabilities = softmax(calibrated := calibration(logits))
+        score = self(labels, probabilities)
+        plain_loss = -float(np.log(probabilities[np.arange(len(labels)), labels].clip(1e-300)).mean())
+        merit = score if self.balance is None else -loss
+        return Judgement(calibration, calibrated, accuracy(labels, probabilities), plain_loss, score, merit)
 
     def __call__(self, labels: np.ndarray, probabilities: np.ndarray) -> float:
         if not math.isfinite(score := float(self.function(labels, probabilities))):
@@ -37,9 +60,9 @@ def macro_f1(labels: np.ndarray, probabilities: np.ndarray) -> float:
 
 
 METRICS = {
-    "accuracy": Metric("accuracy", accuracy),
-    "uar": Metric("UAR", unweighted_average_recall),
-    "macro-f1": Metric("macro-F1", macro_f1),
+    "accuracy": Metric("accuracy", accuracy, balance=0),
+    "uar": Metric("UAR", unweighted_average_recall, balance=1),
+    "macro-f1": Metric("macro-F1", macro_f1, balance=0.5),
 }
 
 

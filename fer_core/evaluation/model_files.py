@@ -6,12 +6,14 @@
 import json
 import shutil
 import sys
+import urllib.parse
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pydantic
 import safetensors
 import safetensors.numpy
 
@@ -19,6 +21,7 @@ from fer_core.backbones import own
 from fer_core.backbones.backbone import Backbone, Builder
 from fer_core.backbones.catalog import builder_of
 from fer_core.errors import UserError
+from fer_core.evaluation.spec import Blend, Member, ModelSpec
 from fer_core.faces.crop import CropShapes, Framing
 from fer_core.files import write_bytes, write_json
 from fer_core.settings.recipe import Recipe
@@ -32,56 +35,29 @@ DETECTOR = "detector."  # the prefix of MTCNN's weights
 PYTHON = "{}.{}".format(*sys.version_info)
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    """All that it takes to get from a photo to a class, apart from the weights."""
-
-    backbone: Backbone  # with only the blocks that were kept, and with the recipe that trained them
-    size: int
-    pooling: str
-    flip_average: bool
-    framing: Framing
-    crop_shapes: CropShapes  # of the images that training took as face crops
-    classes: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls, backbone: Backbone, recipe: Recipe, grey: bool, crop_shapes: CropShapes, classes: list[str]
-    ) -> "ModelSpec":
-        _, kept, pools = backbone.depths(recipe)
-        backbone = replace(backbone, blocks=backbone.blocks[:kept], ends_in_vector=not pools, tuning=Tuning(recipe))
-        framing, size = Framing.of(recipe.input, grey), recipe.size or backbone.size
-        return cls(backbone, size, recipe.pooling, recipe.flip_average, framing, crop_shapes, tuple(classes))
-
-    def block_weights(self, weights: Arrays) -> Arrays:
-        return {name: value for name, value in weights.items() if name.partition(".")[0] in self.backbone.blocks}
-
-    def state(self, pretrained: Arrays, trained: Arrays) -> Arrays:
-        """The whole network's weights."""
-        return self.block_weights(pretrained) | trained
-
-
 def save_model(
     folder: Path, spec: ModelSpec, weights: Arrays, trained_on: list[Arrays], parts: Mapping[str, Shipped]
 ) -> None:
-    """`trained_on` has a footprint for each data set. `parts` are the user's own, by kind."""
+    """`trained_on` has a footprint for each data set. `parts` are the user's own, by kind and name."""
     (folder / "model.json").unlink(missing_ok=True)  # so that a crash can't pair an old spec with new weights
     write_bytes(folder / "weights.safetensors", safetensors.numpy.save(weights))
     footprints = {f"{number}.{name}": array for number, one in enumerate(trained_on) for name, array in one.items()}
     write_bytes(folder / "trained_on.safetensors", safetensors.numpy.save(footprints))
     shutil.rmtree(folder / "code", ignore_errors=True)
-    code = {kind: part for kind, part in {"backbone": own.code_of(spec.backbone), **parts}.items() if part}
-    for kind, part in code.items():
-        write_bytes(folder / "code" / f"{kind}.pickle", part.pickled)
-        write_bytes(folder / "code" / f"{kind}.txt", part.source.encode())
-    plain = vars(spec) | {
-        "backbone": {name: value for name, value in vars(spec.backbone).items() if name not in ("build", "tuning")},
-        "framing": asdict(spec.framing),
+    backbones = {f"backbone {member.backbone.name}": own.code_of(member.backbone) for member in spec.members}
+    code = {_file_stem(name): part for name, part in {**backbones, **parts}.items() if part}
+    for stem, part in code.items():
+        write_bytes(folder / "code" / f"{stem}.pickle", part.pickled)
+        write_bytes(folder / "code" / f"{stem}.txt", part.source.encode())
+    plain = {
+        "format_version": FORMAT_VERSION,
+        "classes": spec.classes,
         "crop_shapes": asdict(spec.crop_shapes),
-        "recipe": dict(spec.backbone.tuning.recipe.values),
-        "code": {kind: asdict(part.version) | {"python": PYTHON} for kind, part in code.items()},
+        "blend": asdict(spec.blend),
+        "members": list(map(_plain_member, spec.members)),
+        "code": {stem: asdict(part.version) | {"python": PYTHON} for stem, part in code.items()},
     }
-    write_json(folder / "model.json", {"format_version": FORMAT_VERSION, **plain})
+    write_json(folder / "model.json", plain)
 
 
 def read_model(folder: Path, trust_code: bool = False) -> tuple[ModelSpec, Arrays]:
@@ -113,24 +89,36 @@ def read_trained_on(folder: Path) -> list[Arrays]:
     return [footprints[number] for number in sorted(footprints)]
 
 
+def _plain_member(member: Member) -> dict[str, Any]:
+    backbone = {name: value for name, value in vars(member.backbone).items() if name not in ("build", "tuning")}
+    recipe = dict(member.backbone.tuning.recipe.values)
+    return vars(member) | {"backbone": backbone, "framing": asdict(member.framing), "recipe": recipe}
+
+
+def _file_stem(name: str) -> str:
+    return urllib.parse.quote(name.replace(" ", "-", 1), safe="")
+
+
 def _spec(folder: Path, plain: dict[str, Any], trust_code: bool) -> ModelSpec:
-    facts: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in plain["backbone"].items()}
-    if facts["architecture"] == "own":
-        build: Builder = partial(own.build, _own_code(folder, plain["code"]["backbone"], trust_code), facts["config"])
-    else:
-        build = builder_of(facts["architecture"], facts.get("config", ""))
-    return ModelSpec(
-        Backbone(**facts, build=build, tuning=Tuning(Recipe().but(**plain.get("recipe", {})))),
-        plain["size"],
-        plain["pooling"],
-        plain["flip_average"],
-        Framing(**plain["framing"]),
-        CropShapes(**{name: tuple(ends) for name, ends in plain["crop_shapes"].items()}),
-        tuple(plain["classes"]),
-    )
+    members = []
+    for facts in plain.get("members", [plain]):  # formats 1 and 2 describe their one network at the top
+        backbone: dict[str, Any] = {n: tuple(v) if isinstance(v, list) else v for n, v in facts["backbone"].items()}
+        if backbone["architecture"] == "own":
+            stem = _file_stem(f"backbone {backbone['name']}")
+            code = _own_code(folder, stem, plain["code"][stem], trust_code)
+            build: Builder = partial(own.build, code, backbone["config"])
+        else:
+            build = builder_of(backbone["architecture"], backbone.get("config", ""))
+        tuning = Tuning(Recipe().but(**facts.get("recipe", {})))
+        facts = facts | {"backbone": Backbone(**backbone, build=build, tuning=tuning)}
+        facts["framing"] = Framing(**facts["framing"])
+        members.append(Member(**{f.name: facts[f.name] for f in fields(Member) if f.name in facts}))
+    blend = pydantic.TypeAdapter(Blend).validate_python(plain.get("blend", {}))
+    shapes = CropShapes(**{name: tuple(ends) for name, ends in plain["crop_shapes"].items()})
+    return ModelSpec(tuple(members), blend, shapes, tuple(plain["classes"]))
 
 
-def _own_code(folder: Path, facts: dict[str, Any], trust_code: bool) -> Shipped:
+def _own_code(folder: Path, stem: str, facts: dict[str, Any], trust_code: bool) -> Shipped:
     if not trust_code:
         raise UserError(
             f"The model in {folder} has a backbone of its own, and opening it runs that backbone's code. If you "
@@ -139,7 +127,7 @@ def _own_code(folder: Path, facts: dict[str, Any], trust_code: bool) -> Shipped:
     if facts["python"] != PYTHON:
         raise UserError(
             f"The backbone's code in {folder} was saved by Python {facts['python']}, and can't run on {PYTHON}. "
-            "Open it with that version. Its source is in code/backbone.txt, and its weights in weights.safetensors."
+            f"Open it with that version. Its source is in code/{stem}.txt, and its weights in weights.safetensors."
         )
-    pickled, source = ((folder / "code" / f"backbone.{suffix}").read_bytes() for suffix in ("pickle", "txt"))
+    pickled, source = ((folder / "code" / f"{stem}.{suffix}").read_bytes() for suffix in ("pickle", "txt"))
     return Shipped(Version(facts["code"], tuple(facts["libraries"])), pickled, source.decode())

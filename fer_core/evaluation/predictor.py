@@ -10,7 +10,7 @@ from fer_core.backbones.network import as_tensors
 from fer_core.data.images import Photo, decode
 from fer_core.data.record import Box
 from fer_core.data.scan import read_file
-from fer_core.evaluation.classifier import Classifier
+from fer_core.evaluation.classifier import Classifier, Crops
 from fer_core.evaluation.model_files import DETECTOR, read_model
 from fer_core.faces.crop import Face, crop_face, is_face_crop
 from fer_core.faces.detector import Detector
@@ -28,7 +28,7 @@ class Prediction:
 class Predictor:
     def __init__(self, folder: Path, trust_code: bool = False) -> None:
         self.spec, weights = read_model(folder, trust_code)
-        self.classifier = Classifier(self.spec, weights)
+        self.classifier = Classifier(self.spec.members, weights)
         detector = {name.removeprefix(DETECTOR): value for name, value in weights.items() if name.startswith(DETECTOR)}
         self._detector = Detector(as_tensors(detector))
 
@@ -43,13 +43,19 @@ class Predictor:
         """
         image = decode(photo if isinstance(photo, bytes | np.ndarray) else read_file(str(Path(photo).expanduser())))
         faces = self.faces(image, cropped)
-        rows = self.classifier.probabilities(crop_face(image, face, self.spec.framing) for face in faces).tolist()
+        if not faces:
+            return []
+        rows = self.probabilities(lambda framing: (crop_face(image, face, framing) for face in faces)).tolist()
         return [
             Prediction(
                 number, self.classes[row.index(max(row))], max(row), dict(zip(self.classes, row, strict=True)), face.box
             )
             for number, (face, row) in enumerate(zip(faces, rows, strict=True))
         ]
+
+    def probabilities(self, crops: Crops) -> np.ndarray:
+        """Faces x classes."""
+        return self.spec.blend.probabilities(list(self.classifier.logits(crops)))
 
     def faces(self, image: np.ndarray, cropped: bool | None = None) -> list[Face]:
         height, width = image.shape[:2]

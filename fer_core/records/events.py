@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field, TypeAdapter
 from fer_core.backbones.backbone import Precision
 from fer_core.records.base import Record, StoredRecipe
 from fer_core.records.summary import Summary
+from fer_core.training.calibration import Calibration
 from fer_core.training.fit import Cost, History
 
 # A trial that diverged is settled. One that ended in an error is tried again when the sweep resumes.
@@ -27,6 +28,8 @@ class Started(_Event):
     budgets: dict[str, int]
     search: str
     prune: bool | None = None
+    minutes: float | None = None
+    planning_seconds: float = 0  # that the command took before this line
 
 
 class Stopped(_Event):
@@ -61,6 +64,8 @@ class Fold(_Event):
     accuracy: float
     loss: float
     score: float = Field(validation_alias=AliasChoices("score", "accuracy"))  # in the sweep's metric
+    merit: float = Field(validation_alias=AliasChoices("merit", "accuracy"))  # what ranks trials; higher is better
+    calibration: Calibration = Calibration()  # which its scores and its saved logits have had
     best: int = Field(validation_alias=AliasChoices("best", "best_epoch"))  # the epoch, or the number of the penalty
     decays: list[int]
     curves: dict[str, list[float]]

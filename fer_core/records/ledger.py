@@ -41,6 +41,10 @@ class Trial:
         """The mean of the sweep's metric over the first `folds` folds, or over all that it ran."""
         return fmean(fold.score for fold in self.folds[:folds])
 
+    def merit(self, folds: int | None = None) -> float:
+        """The same for what ranks trials."""
+        return fmean(fold.merit for fold in self.folds[:folds])
+
     @property
     def accuracy(self) -> float:
         return fmean(fold.accuracy for fold in self.folds)
@@ -51,7 +55,7 @@ class Trial:
 
     def rank(self) -> tuple[float, str]:
         """Sorts the best first. Ties go by the configuration's hash."""
-        return -round(self.score(), 12) if self.folds else 0, self.id
+        return -round(self.merit(), 12) if self.folds else 0, self.id
 
 
 def trial_id(outer: int, recipe: Recipe) -> str:
@@ -68,6 +72,8 @@ class Ledger:
         self.work: list[Work] = []
         self.status = "running"  # or finished, interrupted or failed
         self.updated = self.header.created
+        self.seconds_spent = 0.0  # by every run, up to its last fold or test
+        self._counted_until = 0.0
         self._final_is_current = False
         self._path, self._offset, self._lines = folder / "ledger.jsonl", 0, 0
         self.read_new()
@@ -162,9 +168,11 @@ class Ledger:
 
     def _apply(self, event: Event) -> None:
         self.updated = event.time
+        if isinstance(event, Fold | Final) and self._counted_until:
+            self.seconds_spent, self._counted_until = self.seconds_spent + event.time - self._counted_until, event.time
         if isinstance(event, Started):
             self.runs.append(event)
-            self.status = "running"
+            self.status, self._counted_until = "running", event.time - event.planning_seconds
         elif isinstance(event, Stopped):
             self.status = event.status
         elif isinstance(event, Work):

@@ -41,8 +41,14 @@ class Calibration(Record):
     bins: list[ConfidenceBin]
 
 
+class MemberFacts(Record):
+    trial: str  # in the first split that chose it
+    recipe: StoredRecipe
+    share: float
+
+
 class Winner(Record):
-    """Of one outer split's search."""
+    """Of one outer split's search. For an ensemble, `best` and its training are those of the best single trial."""
 
     accuracy: float
     best: StoredRecipe
@@ -50,6 +56,7 @@ class Winner(Record):
     validation_accuracy: float
     epochs: int  # that it was retrained for; for a ridge head, the number of its penalty
     curves: dict[str, list[float]]
+    members: tuple[MemberFacts, ...] = ()
 
 
 class Baseline(Record):
@@ -86,6 +93,7 @@ class Robustness(Record):
     images: int
     clean: float
     paper_grid_worst: float
+    paper_grid_worst_interval: Interval | None = None
     trained_on: list[str]
     hard_set_mean: float | None
     curves: dict[str, Curve]
@@ -105,6 +113,8 @@ class Summary(Record):
     best: StoredRecipe
     model: str
     model_key: str
+    members: tuple[MemberFacts, ...] = ()  # of the saved model
+    seconds_per_image: dict[str, float] = Field(default_factory=dict)  # for the winner, and the best single network
     trials_finished: int
     trials: dict[str, int]  # by status
     outer_splits: list[Winner]
@@ -114,7 +124,7 @@ class Summary(Record):
     per_class: dict[str, ClassScore]
     calibration: Calibration
     compare: str
-    baselines: dict[str, Baseline]  # by role: recipe, a schedule, or order:ORDER
+    baselines: dict[str, Baseline]  # by role: single, recipe, a schedule, or order:ORDER
     slices: dict[str, dict[str, Slice]]  # by column and value
     columns: dict[str, str] | None = None  # for each of the data's own columns, its name in predictions.csv
     robustness: Robustness | None

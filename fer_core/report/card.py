@@ -18,6 +18,11 @@ def model_card(ledger: Ledger, summary: Summary) -> str:
         scores += f" The worst point of the noise and blur grid is {robustness.paper_grid_worst:.1%}."
         if robustness.trained_on:
             scores += f" It trained on these kinds of damage: {', '.join(robustness.trained_on)}."
+    backbones = dict.fromkeys([best.backbone, *(member.recipe.backbone for member in summary.members)])
+    configuration = settings_text(best.of_learner())
+    if summary.members[1:]:
+        members = (f"A share of {m.share:.0%}: {settings_text(m.recipe.of_learner())}." for m in summary.members)
+        configuration = f"An ensemble. {' '.join(members)}"
     sections = {
         "What it does": f"It finds the faces in a photo and labels each one's expression as one of: "
         f"{', '.join(data.classes)}. It labels how a face looks, as the training labels did. It doesn't reveal what "
@@ -25,9 +30,9 @@ def model_card(ledger: Ledger, summary: Summary) -> str:
         "Data": f"{trained_on} Their terms may limit how this model is used.",
         "Protocol": f"{wording.split_rule(header)} This model is {summary.model}.",
         "Scores": f"{' '.join(wording.answer(ledger))} {scores}",
-        "Configuration": settings_text(best.of_learner()),
-        "Licence": f"It starts from {best.backbone}'s weights: {header.licences[best.backbone]}. "
-        f"The face detector is MTCNN: {ONET.licence}.",
+        "Configuration": configuration,
+        "Licence": "".join(f"It starts from {name}'s weights: {header.licences[name]}. " for name in backbones)
+        + f"The face detector is MTCNN: {ONET.licence}.",
     }
     body = "".join(f"\n## {heading}\n\n{markdown_text(text)}\n" for heading, text in sections.items())
     return f"# {markdown_text(header.name)} on {markdown_text(data.name)}\n{body}"

@@ -12,7 +12,7 @@ from fer_core.data.scan import read_file
 from fer_core.errors import UserError
 from fer_core.evaluation.predictor import Predictor
 from fer_core.faces.corruptions import corrupted, suite
-from fer_core.faces.crop import crop_face
+from fer_core.faces.crop import Framing, crop_face
 from fer_core.report.figures import BLUE, ORANGE
 
 ACROSS = 10
@@ -25,12 +25,16 @@ def draw_explanation(predictor: Predictor, photo: Path, out: Path) -> None:
         raise UserError(f"Can't read {photo}: {error}") from None
     if not (faces := predictor.faces(image)):
         raise UserError(f"No face was found in {photo}.")
-    crop = crop_face(image, faces[0], predictor.spec.framing)
+    crop = crop_face(image, faces[0], predictor.spec.members[0].framing)
     outputs = predictor.classifier.block_outputs(crop)
     maps = {name: grid for name, output in outputs.items() if (grid := _as_maps(output)) is not None}
     corruptions = suite("all")
-    crops = [crop, *corrupted(crop, corruptions, seed=0)]
-    probabilities = predictor.classifier.probabilities(crops)
+
+    def versions(framing: Framing) -> list[np.ndarray]:
+        clean = crop_face(image, faces[0], framing)
+        return [clean, *corrupted(clean, corruptions, seed=0)]
+
+    crops, probabilities = versions(predictor.spec.members[0].framing), predictor.probabilities(versions)
     answers = [(predictor.classes[row.argmax()], row.max()) for row in probabilities]
     with matplotlib.rc_context({"font.size": 7, "text.parse_math": False}):
         heights = [len(maps) + 0.3, 1.8, 1.3 * math.ceil(len(corruptions) / ACROSS) + 0.3]

@@ -1,6 +1,7 @@
 """The report's figures, as SVG."""
 
 import io
+import itertools
 import warnings
 from collections.abc import Callable
 
@@ -12,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
 from fer_core.evaluation.metrics import METRICS, title_of
 from fer_core.faces.corruptions import HARD_SET, PAPER_GRID, UNITS
-from fer_core.records.ledger import Ledger
+from fer_core.records.ledger import Ledger, Trial
 from fer_core.records.summary import Calibration, Robustness
 from fer_core.report.wording import stages
 
@@ -78,9 +79,9 @@ def _progress(axes: Axes, ledger: Ledger) -> None:
             axes.plot([t.number for t in own], [t.score() for t in own], "o", label=status, **style)  # type: ignore[arg-type]
     for outer in range(len(ledger.header.splits)):
         done = sorted(ledger.ranked(outer), key=lambda trial: trial.number)
-        best = np.maximum.accumulate([trial.score() for trial in done])
+        best = [leader.score() for leader in itertools.accumulate(done, lambda *pair: min(pair, key=Trial.rank))]
         axes.step(
-            [t.number for t in done], best, where="post", color=ORANGE, lw=1.2, label=None if outer else "best so far"
+            [t.number for t in done], best, where="post", color=ORANGE, lw=1.2, label=None if outer else "leader so far"
         )
     metric = ledger.header.identity.metric
     accuracy_axis(axes, "Trial", f"Validation {title_of(metric)}")
@@ -95,7 +96,9 @@ def _learning(axes: Axes, ledger: Ledger) -> None:
         for name, label, colour in (("train_loss", "training", GREY), ("val_loss", "validation", BLUE)):
             curve = fold.curves[name]
             axes.plot(range(1, len(curve) + 1), curve, color=colour, lw=1.2, label=None if number else label)
-        axes.plot(fold.best, fold.loss, "o", color=ORANGE, label=None if number else "picked")
+        axes.plot(
+            fold.best, fold.curves["val_loss"][fold.best - 1], "o", color=ORANGE, label=None if number else "picked"
+        )
     steps = {"descent": "Epoch", "ridge": "Penalty, strongest first"}
     axes.set(xlabel=" or ".join(sorted({steps[t.recipe.learner] for t in ledger.leaders()})), ylabel="Loss")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -110,7 +113,7 @@ def _importance(ledger: Ledger) -> dict[str, float]:
         return {}
     from sklearn.ensemble import ExtraTreesRegressor
 
-    scores, outers = np.array([t.score(1) for t in trials]), np.array([t.outer for t in trials])
+    scores, outers = np.array([t.merit(1) for t in trials]), np.array([t.outer for t in trials])
     scores -= np.array([scores[outers == outer].mean() for outer in outers])
     columns = [[stages(t.recipe) if name == "stages" else t.recipe.values[name] for t in trials] for name in names]
     features = np.stack([np.unique(column, return_inverse=True)[1] for column in columns], 1)

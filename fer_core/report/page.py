@@ -67,6 +67,7 @@ def _page(ledger: Ledger, tables: dict[str, Table], figures: dict[str, bytes], f
         summary=ledger.final.summary if ledger.final else None,
         answer=wording.answer(ledger),
         metric=title_of(header.identity.metric),
+        ranking=wording.ranking(header),
         split_rule=wording.split_rule(header),
         grouping=wording.grouping(header),
         tables=tables,

@@ -91,9 +91,11 @@ def _apart_from_seed(ledger: Ledger) -> dict[str, Any]:
     return identity | {
         "protocol": identity["protocol"] | {"seed": None},
         "sources": [(name, facts.images, facts.drawn_from) for name, facts in header.sources.items()],
-        "trials": final.summary.trials_finished,
+        "trials": None if ledger.runs[-1].minutes else final.summary.trials_finished,
+        "minutes": ledger.runs[-1].minutes,
         "search": ledger.runs[-1].search,
         "prune": ledger.runs[-1].prune,
+        "ensemble": final.settings.get("ensemble"),
         "compare": final.summary.compare,
     }
 

@@ -11,8 +11,18 @@ from fer_core.faces.corruptions import UNITS
 from fer_core.records.ledger import Ledger, Trial
 from fer_core.records.summary import Summary, Winner
 from fer_core.report.table import Table
-from fer_core.report.wording import configuration, points, role_name, source_label, span, stages, trial_name, verdict
-from fer_core.search.budget import ORDER
+from fer_core.report.wording import (
+    configuration,
+    points,
+    ranking,
+    role_name,
+    source_label,
+    span,
+    stages,
+    trial_name,
+    verdict,
+)
+from fer_core.search.budget import ORDER, SINGLE
 from fer_core.settings.spelling import value_text
 
 
@@ -26,13 +36,19 @@ def search_tables(ledger: Ledger) -> dict[str, Table]:
             t.status,
             len(t.folds),
             _score(t.score() if t.folds else None, ledger),
+            f"{t.loss:.3f}" if t.folds else "",
         ]
         for t in ranked
     ]
-    note = "Only trials that finished every fold can win. A pruned trial's score covers the folds that it ran."
-    tables = {"trials": Table("Every trial", ["Trial", "Settings", "Status", "Folds", "Validation"], rows, note)}
+    note = f"Ranked by {ranking(header)}. "
+    note += "Only trials that finished every fold can win. A pruned trial's score covers the folds that it ran."
+    tables = {
+        "trials": Table("Every trial", ["Trial", "Settings", "Status", "Folds", "Validation", "Loss"], rows, note)
+    }
     if {"lr_scale", "freeze"} <= set(header.searched) and "backbone" not in header.searched and trials:
-        tables["rate-by-freeze"] = _rate_by_freeze(ledger)
+        (axes,) = header.identity.space.values()
+        if len(axes["lr_scale"]) > 1:  # a range is one entry
+            tables["rate-by-freeze"] = _rate_by_freeze(ledger)
     if {"schedule", "order"} & set(header.searched) and trials:
         tables["orders"] = _orders(ledger)
     facts = [("Target", header.data), *(("Source", source) for source in header.sources.values())]
@@ -78,8 +94,8 @@ def test_tables(ledger: Ledger, summary: Summary) -> dict[str, Table]:
             [
                 [
                     n,
-                    configuration(s.best, ledger.header),
-                    _length(s),
+                    f"an ensemble of {len(s.members)}" if s.members[1:] else configuration(s.best, ledger.header),
+                    "" if s.members[1:] else _length(s),
                     _share(s.validation_accuracy),
                     _share(s.accuracy),
                 ]
@@ -87,6 +103,15 @@ def test_tables(ledger: Ledger, summary: Summary) -> dict[str, Table]:
             ],
         ),
     }
+    if summary.members[1:]:
+        rows = [
+            [trial_name(ledger.trials[m.trial], ledger.header), configuration(m.recipe, ledger.header), _share(m.share)]
+            for m in summary.members
+        ]
+        note = (
+            "Its members and their shares were chosen on out-of-fold predictions, so its validation score flatters it."
+        )
+        tables["members"] = Table("The saved ensemble", ["Trial", "Settings", "Share"], rows, note)
     if summary.baselines:
         tables |= _comparisons(ledger, summary)
     if summary.slices:
@@ -149,7 +174,7 @@ def _comparisons(ledger: Ledger, summary: Summary) -> dict[str, Table]:
         )
     }
     if own := baselines.get("msptl"):
-        others = [role for role in models if role not in ("recipe", "msptl")]
+        others = [role for role in models if role not in (SINGLE, "recipe", "msptl")]
         note = (
             "Each schedule had a search of its own."
             if is_tuned

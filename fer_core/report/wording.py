@@ -8,7 +8,7 @@ from fer_core.evaluation.metrics import METRICS, score_text, title_of
 from fer_core.records.header import Header
 from fer_core.records.ledger import Ledger, Trial
 from fer_core.records.summary import Lead, Summary
-from fer_core.search.budget import ORDER
+from fer_core.search.budget import ORDER, SINGLE
 from fer_core.settings.recipe import Recipe, Stages
 from fer_core.settings.spelling import settings_text
 
@@ -34,12 +34,20 @@ def role_name(role: str, header: Header, compare: str) -> str:
         return f"{SCHEDULES[role]}, {'tuned' if compare == 'tuned' else 'untuned'}"
     if role.startswith(ORDER):
         return role.removeprefix(ORDER).replace(">", " > ")
-    return header.recipe_title if role == "recipe" else "the winner"
+    return {"recipe": header.recipe_title, SINGLE: "the best single trial"}.get(role, "the winner")
 
 
 def trial_name(trial: Trial, header: Header) -> str:
     split = f"split {trial.outer + 1} " if len(header.splits) > 1 else ""
     return f"{split}{SCHEDULES[trial.search] + ' ' if trial.search in SCHEDULES else ''}trial {trial.number}"
+
+
+def ranking(header: Header) -> str:
+    """What trials are ranked by."""
+    metric = header.identity.metric
+    if header.format_version < 3 or metric not in METRICS:
+        return f"validation {title_of(metric)}"
+    return "calibrated validation loss" if metric == "accuracy" else "calibrated, class-weighted validation loss"
 
 
 def split_rule(header: Header) -> str:
@@ -93,7 +101,7 @@ def answer(ledger: Ledger) -> list[str]:
     if ledger.final is None:
         settled = sum(trial.status != "running" for trial in ledger.trials.values())
         sentences = [f"The sweep on {data} has run {counted(settled, 'trial')}, and has no test score yet."]
-        if best := max(ledger.leaders(), key=Trial.score, default=None):
+        if best := max(ledger.leaders(), key=Trial.merit, default=None):
             score = f"{title_of(metric)} is {score_text(best.score(), metric)}"
             sentences.append(f"The best validation {score}, which flatters it, as it is the best of many.")
         return sentences
@@ -105,7 +113,7 @@ def answer(ledger: Ledger) -> list[str]:
         score += f" ± {100 * summary.accuracy_std:.1f} over {len(header.splits)} outer folds"
     interval = span(summary.score.interval, metric)
     first = f"The winner scores {score} on {summary.test_images:,} test images of {data} (95% interval {interval})."
-    return [first, *_cautions(header, summary), *_against_recipe(ledger, summary)]
+    return [first, *_cautions(header, summary), *_against_single(summary), *_against_recipe(ledger, summary)]
 
 
 def _cautions(header: Header, summary: Summary) -> Iterator[str]:
@@ -125,6 +133,17 @@ def _cautions(header: Header, summary: Summary) -> Iterator[str]:
         yield (
             f"{near:.0%} of the test images have a near neighbour among the training images. "
             "If those show the same people or scenes, the score is flattered; --group-by can keep them together."
+        )
+
+
+def _against_single(summary: Summary) -> Iterator[str]:
+    if single := summary.baselines.get(SINGLE):
+        sizes = sorted({len(split.members) for split in summary.outer_splits})
+        size = f"{sizes[0]} to {sizes[-1]}" if sizes[1:] else sizes[0]
+        times = {role: f"{1000 * seconds:.3g} ms" for role, seconds in summary.seconds_per_image.items()}
+        yield (
+            f"It is an ensemble of {size} trials, and takes {times['winner']} an image. "
+            f"The best single trial scores {score_text(single.score, summary.metric)}, and takes {times[SINGLE]}."
         )
 
 

@@ -35,6 +35,7 @@ AUTOSCALING_LEAD = 8  # at least this many trials queue up beyond the cluster's 
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # when time is up, a fold in hand isn't waited for
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher sets the real limit, from the cluster's size
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
@@ -146,7 +147,7 @@ class _Searcher(tune.search.Searcher):
         return {"work": _Work(bridge.runner, trial.recipe, trial.outer, len(trial.folds))}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        if trial := self._bridge.running.pop(trial_id, None):
+        if (trial := self._bridge.running.pop(trial_id, None)) and not self._bridge.dispatcher.is_out_of_time():
             cause = "Its worker died: it was killed, ran out of memory, or lost its node."
             self._bridge.guarded(lambda: self._bridge.dispatcher.record(trial, Failure("error", cause)))
 
@@ -180,7 +181,7 @@ class _Stopper(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self._bridge.fatal is not None
+        return self._bridge.fatal is not None or self._bridge.dispatcher.is_out_of_time()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import pydantic
 
 from fer_core.backbones.backbone import Backbone
 from fer_core.errors import UserError, not_one_of
-from fer_core.settings.declare import Setting
+from fer_core.search.ranges import Range
+from fer_core.settings.declare import POSITIVE, Setting
 from fer_core.settings.parts import OwnParts
 from fer_core.settings.recipe import PARTS, Recipe
 
@@ -45,7 +46,7 @@ class Vocabulary:
         return {"freeze": ("none", *self.backbone.blocks), "last_block": (*self.backbone.blocks, "all")}
 
     def is_ordered(self, name: str) -> bool:
-        return name in self._blocks or (name in self.settings and self.settings[name].type in (int, float))
+        return name in self._blocks or (name in self.settings and self._is_number(name))
 
     def is_idle(self, name: str, recipe: Recipe) -> bool:
         """Whether a setting has no effect on `recipe`."""
@@ -62,6 +63,9 @@ class Vocabulary:
             try:
                 if name not in self.settings:
                     raise not_one_of("A setting", name, self.settings)
+                if any(isinstance(value, str) and ".." in value for value in _listed(values)) and self._is_number(name):
+                    checked[name] = self._range(name, *_listed(values))
+                    continue
                 if isinstance(values, str) or not isinstance(values, Sequence) or not values:
                     raise UserError(f"{name} needs a list of one or more values, not {values!r}.")
                 typed = list(dict.fromkeys(self._value(name, value) for value in values))
@@ -72,6 +76,19 @@ class Vocabulary:
         if faults:
             raise UserError("\n".join(faults))
         return checked
+
+    def _is_number(self, name: str) -> bool:
+        return self.settings[name].type in (int, float)
+
+    def _range(self, name: str, text: str, *others: object) -> Range:
+        if others:
+            raise UserError(f"{name} takes a list of values or one range, and not both.")
+        if name in ("size", "damaged_views"):
+            raise UserError(f"Each value of {name} needs crops of its own, so list a few in place of a range.")
+        low, high = (self._value(name, end.strip()) for end in text.split("..", 1))
+        if low >= high:
+            raise UserError(f"A range goes from low to high, unlike {name}={text}.")
+        return Range.between(low, high, low > 0 and (self.settings[name].rule is POSITIVE or high >= 10 * low))
 
     def _value(self, name: str, value: Any) -> Any:
         setting, backbone = self.settings[name], self.backbone
@@ -110,3 +127,7 @@ class Vocabulary:
         if len(set(stages)) < len(stages):
             raise UserError(f"order={order} repeats a source.")
         return ">".join(stages)
+
+
+def _listed(values: Any) -> Sequence[Any]:
+    return values if isinstance(values, list | tuple) else [values]

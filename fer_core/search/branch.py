@@ -8,6 +8,7 @@ from typing import Any
 
 from fer_core.errors import UserError
 from fer_core.search.axes import Vocabulary
+from fer_core.search.ranges import Range
 from fer_core.settings.recipe import PARTS, Recipe, Schedule
 from fer_core.settings.spelling import settings_text, with_learner
 from fer_core.settings.tuning import Tuning
@@ -42,6 +43,7 @@ class Branch:
             if "epochs" in overrides and 0 not in axes.get("steps", [start["steps"]]):
                 raise UserError("epochs has no effect while steps is set. Set one of them.")
         schedules, orders = _schedules(axes.pop("schedule", ()), axes.pop("order", ()), vocabulary.sources)
+        axes |= {name: axis.including(start[name]) for name, axis in axes.items() if isinstance(axis, Range)}
         idle = _always_idle(vocabulary, start, axes, schedules)
         axes = {name: values for name, values in axes.items() if name not in idle}
         changed = {name: _nearest(start[name], values) for name, values in axes.items() if start[name] not in values}
@@ -106,17 +108,23 @@ class Branch:
 
     def grid(self) -> Iterator[Recipe]:
         """The stages change fastest, and short chains come first, so trials seldom wait for a shared stage."""
-        for values in itertools.product(*self.axes.values()):
-            point = self.base.but(**dict(zip(self.axes, values, strict=True)))
+        ranges = {name: axis for name, axis in self.axes.items() if isinstance(axis, Range)}
+        for point in _points(self.base, {name: axis for name, axis in self.axes.items() if name not in ranges}):
             for schedule in self.schedules:
                 for order in self.every_order() if schedule == "msptl" else [""]:
-                    yield self.canonical(point.but(schedule=schedule, order=order))
+                    staged = self.canonical(point.but(schedule=schedule, order=order))
+                    read = {name: axis for name, axis in ranges.items() if not self.vocabulary.is_idle(name, staged)}
+                    yield from map(self.canonical, _points(staged, read)) if read else [staged]
 
     def every_order(self) -> Iterator[str]:
         if self.orders:
             return iter(self.orders)
         lengths = range(1, len(self.sources) + 1)
         return (">".join(order) for length in lengths for order in itertools.permutations(self.sources, length))
+
+
+def _points(recipe: Recipe, axes: Mapping[str, Sequence[Any]]) -> Iterator[Recipe]:
+    return (recipe.but(**dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values()))
 
 
 def _start(vocabulary: Vocabulary, recipe: Recipe) -> tuple[dict[str, Any], dict[str, Any]]:

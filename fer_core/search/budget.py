@@ -10,6 +10,7 @@ from fer_core.settings.recipe import Recipe
 
 Comparison = Literal["recipe", "tuned", "orders", "none"]
 ORDER = "order:"  # starts the role of a stage order, in summary.json and predictions.csv
+SINGLE = "single"  # the role of the best single trial, beside an ensemble
 MAX_TRIALS = 100_000
 MAX_COMPARED_ORDERS = 500
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from fer_core.search.branch import Branch, Pick
+from fer_core.search.ranges import Range
 from fer_core.settings.recipe import Recipe, Schedule
 
 
@@ -65,6 +66,10 @@ class SearchSpace:
         backbone, _, name = choice.rpartition("/")
         return backbone in self.branches and self.branches[backbone].vocabulary.is_ordered(name)
 
+    def ranges(self) -> list[str]:
+        """The settings that are searched over a continuous range."""
+        return [name for b in self.branches.values() for name, axis in b.axes.items() if isinstance(axis, Range)]
+
     def searched(self) -> list[str]:
         """The settings that differ between trials."""
         names = ["backbone"] if len(self.branches) > 1 else []
@@ -82,5 +87,8 @@ class SearchSpace:
         for name, branch in self.branches.items():
             axes = {setting: [value] for setting, value in branch.base.changes().items()} | dict(branch.axes)
             axes |= {"schedule": branch.schedules, "order": branch.orders or ["any"], "start": [branch.base.key]}
-            described[name] = {setting: list(values) for setting, values in axes.items()}
+            described[name] = {
+                setting: [str(values)] if isinstance(values, Range) else list(values)
+                for setting, values in axes.items()
+            }
         return described

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import optuna
@@ -20,6 +20,7 @@ RANDOM_TRIALS = 5  # before TPE starts to model the results
 TPE_TRIES, RANDOM_TRIES = 5, 50  # to find a configuration that is new
 TPE_HISTORY = 100  # trials that TPE models: the best and the latest, so that a suggestion's cost stays level
 RIVALS_TO_PRUNE = 4
+MOST_SUGGESTIONS = 100  # that are offered for one trial
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -45,16 +46,19 @@ class Search:
     def has_budget(self) -> bool:
         return len(self.trials) < self.budget
 
-    def start_trial(self) -> Trial:
-        recipe = self._suggest()
+    def start_trial(self, admits: Callable[[Recipe], bool] | None = None) -> Trial | None:
+        """None if `admits` turns down every suggestion."""
+        new = (recipe for recipe in self._suggestions() if recipe not in self._tried)
+        if (recipe := next(filter(admits, itertools.islice(new, MOST_SUGGESTIONS)), None)) is None:
+            return None
         id_, number = trial_id(self.outer, recipe), len(self.trials) + 1
         self.ledger.append(TrialStarted(trial=id_, number=number, outer=self.outer, search=self.name, recipe=recipe))
         self._tried.add(recipe)
         self.trials.append(self.ledger.trials[id_])
         return self.trials[-1]
 
-    def status_after(self, trial: Trial, score: float) -> Status:
-        """What becomes of a trial whose next fold has scored `score`.
+    def status_after(self, trial: Trial, merit: float) -> Status:
+        """What becomes of a trial whose next fold has had this `merit`.
 
         It is compared with its rivals on the same folds. After one fold it stops if it is behind three quarters of
         them, and later if it is behind half. Baselines always finish.
@@ -62,8 +66,8 @@ class Search:
         done = len(trial.folds) + 1
         if done == self.folds:
             return "complete"
-        mean = (sum(fold.score for fold in trial.folds) + score) / done
-        rivals = [rival.score(done) for rival in self.trials if len(rival.folds) >= done]
+        mean = (sum(fold.merit for fold in trial.folds) + merit) / done
+        rivals = [rival.merit(done) for rival in self.trials if len(rival.folds) >= done]
         if not self._may_prune(trial) or len(rivals) < RIVALS_TO_PRUNE:
             return "running"
         behind = sum(rival > mean + 1e-12 for rival in rivals) / len(rivals)
@@ -72,11 +76,11 @@ class Search:
     def _may_prune(self, trial: Trial) -> bool:
         return self._prune and trial.recipe not in self._plan.baselines
 
-    def _suggest(self) -> Recipe:
+    def _suggestions(self) -> Iterator[Recipe]:
         # Seeded by the trial's number, so that a resumed search doesn't repeat its earlier draws.
         seed = seed_for(self._seed, len(self.trials)) % 2**32
         draws = random.Random(seed)
-        candidates = itertools.chain(
+        return itertools.chain(
             self._plan.baselines,
             self.space.starts,
             self._from_tpe(seed) if self._method == "tpe" and self.trials else [],
@@ -85,11 +89,10 @@ class Search:
             else [],
             self._grid,
         )
-        return next(recipe for recipe in candidates if recipe not in self._tried)
 
     def _from_tpe(self, seed: int) -> "itertools.islice[Recipe]":
         settled = [trial for trial in self.trials if trial.status in ("complete", "pruned", "diverged")]
-        best = sorted((trial for trial in settled if trial.status == "complete"), key=Trial.score)[-TPE_HISTORY // 4 :]
+        best = sorted((trial for trial in settled if trial.status == "complete"), key=Trial.merit)[-TPE_HISTORY // 4 :]
         history = {trial.id: trial for trial in (*best, *settled[-TPE_HISTORY * 3 // 4 :])}
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=False)
         study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -117,8 +120,8 @@ class Search:
             is_complete = trial.status == "complete"
             self._frozen[trial.id] = optuna.trial.create_trial(
                 state=TrialState.COMPLETE if is_complete else TrialState.PRUNED,
-                value=trial.score() if is_complete else None,
-                intermediate_values={len(trial.folds): trial.score()} if trial.status == "pruned" else {},
+                value=trial.merit() if is_complete else None,
+                intermediate_values={len(trial.folds): trial.merit()} if trial.status == "pruned" else {},
                 params=params,
                 distributions=distributions,
             )

@@ -88,7 +88,9 @@ class Learning:
     learner: Literal["descent", "ridge"] = setting(
         "descent", "gradient descent, or a ridge head: a linear classifier in closed form", feeds_cache=True
     )
-    monitor: Literal["loss", "accuracy"] = setting("loss", "the validation score that picks the best epoch or penalty")
+    monitor: Literal["loss", "calibrated-loss", "accuracy"] = setting(
+        "loss", "the validation score that picks the best epoch or penalty. Calibrated loss forgives overconfidence"
+    )
     balance: bool = setting(False, "give each class an equal share of training")
     soft_labels: bool = setting(False, "train on each class's share of the votes, for data that has them (FER+)")
 

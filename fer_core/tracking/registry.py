@@ -38,7 +38,9 @@ def register_model(client: "MlflowClient", run_id: str, ledger: "Ledger") -> Non
     name, folder = model_name(ledger), ledger.folder / "model"
     if not (folder / "model.json").exists() or client.search_model_versions(f"run_id = '{run_id}'"):
         return
-    is_hf = json.loads((folder / "model.json").read_bytes())["backbone"]["architecture"] == "hf"
+    is_hf = any(
+        m["backbone"]["architecture"] == "hf" for m in json.loads((folder / "model.json").read_bytes())["members"]
+    )
     packages = [*SERVING_PACKAGES, "transformers"] if is_hf else SERVING_PACKAGES
     outputs = {"image": "long", "face": "long", "prediction": "string", "probability": "double", "error": "string"}
     with tempfile.TemporaryDirectory() as scratch:

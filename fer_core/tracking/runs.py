@@ -144,7 +144,7 @@ def _final(ledger: Ledger, number: int, final: Final, outer: int) -> Run:
         f"final-{final.time}-{outer}",
         "sweep",
         "final",
-        f"{name}: {wording.configuration(split.best, ledger.header)}",
+        f"{name}: {'an ensemble' if split.members[1:] else wording.configuration(split.best, ledger.header)}",
         "finished",
         final.time,
         final.time,

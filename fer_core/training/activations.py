@@ -16,9 +16,9 @@ from fer_core.training.loader import Loader
 from fer_core.training.views import View
 
 
-def ready_blocks(backbone: Backbone, weights: Arrays, device: torch.device | str) -> nn.Sequential:
-    """The backbone's blocks on `device`, in eval mode."""
-    blocks = load_blocks(backbone, weights).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def ready_blocks(backbone: Backbone, weights: Arrays, device: torch.device | str, start: int = 0) -> nn.Sequential:
+    """The backbone's blocks from `start` on, on `device`, in eval mode."""
+    blocks = load_blocks(backbone, weights, start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     accelerate(blocks)
     return blocks
 

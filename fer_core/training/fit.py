@@ -45,7 +45,7 @@ class Fit:
     classes: list[str]
     history: History
     cost: Cost
-    logits: np.ndarray  # validation images x classes, from the model that was picked
+    logits: np.ndarray  # validation images x classes; see `Picker`
     weights: Arrays  # of the trained blocks and the head; a fold keeps none
 
     def as_arrays(self) -> Arrays:

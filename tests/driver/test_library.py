@@ -100,7 +100,10 @@ def test_an_own_metric_and_optimiser_steer_the_search(faces, tmp_path):
     sweep = Sweep("own", "onet", tunings={"onet": tuning}, metrics={"doubt": doubt}, optimizers={"signs": signs})
     result = run_sweep(sweep, data=faces / "target", metric="doubt", folds=1, robustness="none", out=tmp_path)
     assert list(result.trials.lr) == [1e-7, 1e-3] and result.trials.cv_accuracy.is_monotonic_increasing
-    assert {path.name for path in (tmp_path / "model/code").glob("*.txt")} == {"optimizer.txt", "metric.txt"}
+    assert {path.name for path in (tmp_path / "model/code").glob("*.txt")} == {
+        "optimizer-signs.txt",
+        "metric-doubt.txt",
+    }
     assert result.summary["baselines"]["recipe"]["metric_lead_of"]["winner"]["difference"] > 0
     assert "in doubt on" in result._repr_html_() and open_sweep(tmp_path).model.classes
 
@@ -125,7 +128,10 @@ def test_a_sweep_starts_from_an_earlier_model_and_never_tests_on_its_people(firs
         "vgg_face", data=data, backbone=first.folder, outer_folds=2, folds=1, out=tmp_path / "second", **options
     )
     assert set(second.predictions.subject) == {row["subject"] for row in rows + new} - trained
-    assert (second.summary["best"]["backbone"], second.model.spec.backbone.blocks[-1]) == ("from-base", "conv3")
+    assert (second.summary["best"]["backbone"], second.model.spec.members[0].backbone.blocks[-1]) == (
+        "from-base",
+        "conv3",
+    )
     with pytest.raises(UserError, match="no test would be fair"):  # the second model inherits what the first saw
         run_sweep("vgg_face", data=faces / "target", backbone=second.folder, dry_run=True)
 
@@ -136,7 +142,7 @@ def test_a_model_of_grey_images_sees_colour_photos_in_grey(tmp_path, faces):
     for photo in map(Image.open, sorted((faces / "first").glob("*.png"))[:6]):
         colour, grey = (model.predict(np.asarray(image))[0].probabilities for image in (photo, photo.convert("L")))
         assert colour == pytest.approx(grey, abs=0.02)
-    assert model.spec.framing.grey
+    assert model.spec.members[0].framing.grey
 
 
 def test_a_copied_folder_gets_runs_and_a_model_of_its_own(first, faces, tmp_path, fer_home):

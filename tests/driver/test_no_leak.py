@@ -14,13 +14,15 @@ SETTINGS = {"lr_scale": [0.01, 0.1, 1, 4], "freeze": ["conv2", "conv3"], "epochs
 
 
 def test_scrambling_a_test_folds_labels_changes_no_prediction_on_it(faces, tmp_path, monkeypatch):
-    """With TPE, pruning and sources. The second sweep has no cache, and must still match the first to the last digit.
+    """With TPE, pruning, sources, calibration and ensembles.
 
+    The second sweep has no cache, and must still match the first to the last digit.
     One trial runs at a time, as TPE and pruning depend on the order in which trials finish.
     """
     data = shutil.copytree(faces / "target", tmp_path / "data")
     options = {"data": data, "source": [faces / "first", faces / "second"], "backbone": "onet", "trials": 10}
     options |= {"set": SETTINGS | {"source_epochs": 1}, "folds": 2, "outer_folds": 2, "robustness": "none"}
+    options |= {"ensemble": 3, "metric": "uar"}
     splits = make_plan(sweep_named("msptl"), Options.of(options)).splits  # which are stratified, so are held fixed
     monkeypatch.setattr("fer_core.driver.plan.outer_splits", lambda *_: splits)
     monkeypatch.setattr("fer_core.runtime.tuner._Bridge.limit", lambda _: 1)
@@ -42,6 +44,7 @@ def test_scrambling_a_test_folds_labels_changes_no_prediction_on_it(faces, tmp_p
         return result.trials.query("outer_fold == 0").drop(columns="seconds")
 
     assert modelled and "pruned" in set(trials(true).status) and {"tl", "ptl", "msptl"} <= set(trials(true).schedule)
+    assert true.summary["outer_splits"][0]["members"][1:]
     assert trials(true).equals(trials(scrambled))
     assert answers(true, 0).equals(answers(scrambled, 0)) and "prediction_tl" in answers(true, 0)
     assert not answers(true, 1).equals(answers(scrambled, 1))  # that search trained on the scrambled labels

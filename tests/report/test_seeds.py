@@ -24,7 +24,7 @@ def one_ray():
 @pytest.fixture(scope="module")
 def repeats(faces, tmp_path_factory, one_ray):
     """The folders, and each model's test scores both from the store and from the photos."""
-    root, pairs, from_store = tmp_path_factory.mktemp("seeds"), [], final._Runner.test_clean
+    root, pairs, from_store = tmp_path_factory.mktemp("seeds"), [], final._Runner._test_stored
 
     def both_ways(runner, tests):
         scores = from_store(runner, tests)
@@ -33,9 +33,9 @@ def repeats(faces, tmp_path_factory, one_ray):
 
     settings = ("schedule=direct,msptl", "freeze=conv3", "epochs=2", "views=2", "source_epochs=1", "flip_average=true")
     options = {"source": (faces / "first", faces / "second"), "backbone": "onet", "set": settings, "trials": 1}
-    options |= {"folds": 1, "outer_folds": 2, "compare": "orders", "robustness": "none"}
+    options |= {"folds": 1, "outer_folds": 2, "compare": "orders", "robustness": "none", "precision": "fp32"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(final._Runner, "test_clean", both_ways)
+        patch.setattr(final._Runner, "_test_stored", both_ways)
         for seed in (1, 2):
             run_sweep("msptl", data=faces / "target", seed=seed, out=root / str(seed), **options)
     return [root / "1", root / "2"], pairs

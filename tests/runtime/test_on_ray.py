@@ -30,7 +30,7 @@ def cluster():
         yield
 
 
-def run(folder, script, trials, gpus=0):
+def run(folder, script, trials, gpus=0, timetable=None):
     """A fold that the script lets pass gives the number of its GPUs in place of its node."""
     passed = success(0.5)
 
@@ -46,7 +46,9 @@ def run(folder, script, trials, gpus=0):
             return script(call, tries, self.context.request) or replace(passed, node=str(len(ray.get_gpu_ids())))
 
     with Ledger.writing(folder, header(folds=2)) as ledger:
-        dispatcher = dispatcher_of(ledger, space_of(lr_scale=list(range(1, 9))), trials, "grid", False)
+        dispatcher = dispatcher_of(
+            ledger, space_of(lr_scale=list(range(1, 9))), trials, "grid", False, timetable=timetable
+        )
         request = run_trials(dispatcher, Scripted(Context(None, None, Request(1, gpus))))
     return list(ledger.trials.values()), sorted((folder / ".calls").read_text().split()), request
 
@@ -71,6 +73,16 @@ def test_running_out_of_gpu_memory_gives_each_trial_more_of_the_card(tmp_path):
     trials, _, request = run(tmp_path, lambda _, __, r: Failure("memory", "out") if r.gpus < 1 else None, 3, 0.5)
     assert request.gpus == 1
     assert [int(fold.node) for trial in trials for fold in trial.folds] == [1] * 6
+
+
+def test_when_time_is_up_a_fold_in_hand_is_dropped_and_its_trial_can_resume(tmp_path):
+    def is_up():
+        return "2.0" in (tmp_path / ".calls").read_text()
+
+    timetable = SimpleNamespace(admits=lambda *_: True, learn_from=lambda _: None, is_up=is_up)
+    trials, _, _ = run(tmp_path, lambda call, *_: time.sleep(3600) if call == "2.0" else None, 2, timetable=timetable)
+    assert [trial.status for trial in trials] == ["complete", "running"]
+    assert [trial.status for trial in run(tmp_path, lambda *_: None, 2)[0]] == ["complete", "complete"]
 
 
 def test_a_full_disk_ends_the_sweep_and_blames_no_trial(tmp_path):
