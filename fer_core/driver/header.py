@@ -55,6 +55,8 @@ def header_of(plan: Plan) -> Header:
             cropped=selection.cropped,
             columns=selection.columns,
             levels=selection.levels,
+            kept_classes=selection.classes,
+            where=selection.where,
         ),
         sources=sources,
         splits=[

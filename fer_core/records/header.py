@@ -28,9 +28,11 @@ class TargetFacts(DataFacts):
     path: str
     declares_test: bool
     groups: int | None = None  # that stay on one side of a split
-    cropped: bool = False  # these three are the options that it was read with
+    cropped: bool = False  # from here on, the options that it was read with
     columns: str = ""
     levels: str = ""
+    kept_classes: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
 
 
 class SourceFacts(DataFacts):

@@ -1,6 +1,7 @@
 """The faces that a report shows on request."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -20,7 +21,8 @@ def worst_mistakes(ledger: Ledger) -> list[tuple[bytes, str]]:
     if ledger.final is None:
         raise UserError("--faces shows test images, and this sweep hasn't been tested yet.")
     data = ledger.header.data
-    dataset = load(Selection(Path(data.path), cropped=data.cropped, columns=data.columns, levels=data.levels))
+    how: dict[str, Any] = {"cropped": data.cropped, "columns": data.columns, "levels": data.levels}
+    dataset = load(Selection(Path(data.path), data.kept_classes, data.where, **how))
     numbers = {record.path: number for number, record in enumerate(dataset.records)}
     rows = read_csv(ledger.folder / "predictions.csv")
     wrong = [row for row in rows if row["label"] != row["prediction"] and row["path"] in numbers]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SERVING_PACKAGES = (
     *("mlflow", "torch", "torchvision", "timm", "facenet-pytorch", "opencv-python-headless"),
-    *("pillow", "numpy", "safetensors", "platformdirs", "cloudpickle"),
+    *("pillow", "pillow-heif", "numpy", "safetensors", "platformdirs", "cloudpickle", "pydantic", "rich"),
 )
 
 
