@@ -17,7 +17,7 @@ def test_an_edit_spares_the_running_sweep_and_starts_a_new_one_afterwards(faces,
     running = start(*command, "--out", folder, **here)
     wait_for(lambda: events(folder, "run"))
     ridge = tmp_path / "fer_core" / "training" / "ridge.py"
-    ridge.write_text(ridge.read_text().replace("= 30, 10**-0.5", "= 1 / 0, 10**-0.5"))
+    ridge.write_text(ridge.read_text().replace("penalty * x.shape[1]", "penalty / 0"))
     finish(running)
     assert summary(folder)["accuracy"] > 0.5
 
