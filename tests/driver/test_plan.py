@@ -60,11 +60,11 @@ def test_a_smaller_budget_still_prepares_what_earlier_trials_need(faces, tmp_pat
     grey, job = replace(plan.space.first, input="grey"), plan.job("fp32")
     with (
         Ledger.writing(tmp_path, header_of(plan)) as ledger,
-        mock.patch("fer_core.driver.prepare.prepare", side_effect=InterruptedError) as prepare,
+        mock.patch("fer_core.driver.prepare.connect", side_effect=InterruptedError) as prepare,
     ):
         ledger.append(TrialStarted(trial="0-grey", number=2, outer=0, search="all", recipe=grey))
         with pytest.raises(InterruptedError):
-            run._search(plan, ledger, [])
+            run._search(plan, ledger, [], began=0)
     crops, (_, prepared, _) = (job.pixel_step(grey), plan.target), prepare.call_args.args
     assert crops in crops_for(plan, job, prepared)
     assert crops not in crops_for(plan, job, possible_recipes(plan))
