@@ -39,6 +39,7 @@ def test_a_released_folder_opens_whole_with_the_same_predictions(version, learne
 
     then, result = json.loads(stored[folder / "summary.json"]), open_sweep(folder)
     now = json.loads(json.dumps(result.summary))
+    then["robustness"]["paper_grid_worst_interval"] = None  # which these releases did not measure
     rewritten = {"best", "outer_splits", "baselines"}  # whose recipes gain the newer settings
     assert {name: now[name] for name in then.keys() - rewritten} == {n: then[n] for n in then.keys() - rewritten}
     assert {role: own["accuracy"] for role, own in now["baselines"].items()} == {
